@@ -24,6 +24,8 @@ _ATTENTIONS = ("Attention", "MultiHeadAttention", "GroupQueryAttention")
 _FREE = operators.MOVES | {"Shape", "Size", "Constant", "ConstantOfShape", "Cast"}
 _TRANSCENDENTAL = ("Exp", "Log", "Pow", "Sigmoid", "Tanh", "Erf", "Gelu", "Softmax", "Softplus", "Sin", "Cos")
 _OPERATIONS_PER_TRANSCENDENTAL = 10
+_SEARCHES = {"TopK": 30, "Unique": 30, "NonMaxSuppression": 30}
+"""Operations for each element, as they sort."""
 _CONVOLUTIONS = operators.names("Conv ConvInteger QLinearConv DeformConv FusedConv NhwcConv")
 _PRODUCTS = operators.names(
     "MatMul Gemm MatMulInteger QLinearMatMul QGemm FusedMatMul FusedGemm TransposeMatMul MatMulNBits"
@@ -70,6 +72,14 @@ def largest_fixed_size(node: ir.Node) -> int:
     """The elements of its largest tensor, if each dynamic axis had just one."""
     shapes = (dims_of(value) or () for value in (*node.inputs, *node.outputs) if value is not None)
     return max(math.prod(size for size in dims if isinstance(size, int)) for dims in shapes)
+
+
+def fixed_bytes(value: ir.Value) -> int:
+    """0 unless its type and every size are known."""
+    dims = static_dims(value)
+    if dims is None or value.dtype in (None, ir.DataType.STRING, ir.DataType.UNDEFINED):
+        return 0
+    return int(math.prod(dims) * value.dtype.itemsize)  # type: ignore[union-attr]
 
 
 def unrolled_nodes(node: ir.Node) -> int:
@@ -159,6 +169,8 @@ def _operations(node: ir.Node) -> int:
         return result * math.prod(node.attributes.get_ints("kernel_shape", ()))
     if name in ("RoiAlign", "GridSample", "Resize"):
         return 8 * result
+    if name in _SEARCHES:
+        return max(map(_size, node.inputs)) * _SEARCHES[name]
     elements = max(result, _size(node.inputs[0]) if node.inputs else 0)
     return elements * (_OPERATIONS_PER_TRANSCENDENTAL if name in _TRANSCENDENTAL else 1)
 

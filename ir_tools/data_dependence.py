@@ -9,7 +9,8 @@ import onnx_ir as ir
 from ir_tools import operators
 from ir_tools.constants import tensor_of
 from ir_tools.dtypes import INT32, INT64
-from ir_tools.graphs import all_graphs, subgraphs
+from ir_tools.graphs import all_graphs, subgraphs, values_read
+from ir_tools.inference.control_flow import runs_to_count
 from ir_tools.symbolic import dims_of, element_count
 
 SIZE_OPERANDS = {
@@ -84,6 +85,13 @@ def makes_data_size(node: ir.Node, varying: Container[ir.Value] = ()) -> bool:
     )
 
 
+def has_trips_from_data(node: ir.Node) -> bool:
+    """Whether it is a Loop with a scan output whose length depends on the data."""
+    if node.op_type != "Loop" or len(node.outputs) <= len(node.inputs) - 2:
+        return False
+    return not runs_to_count(node) or (node.inputs[0] is not None and depends_on_data(node.inputs[0]))
+
+
 def makes_data_size_inside(node: ir.Node) -> bool:
     graphs = [graph for body in subgraphs(node) for graph in all_graphs(body)]
     varying = {value for graph in graphs for value in graph.inputs}
@@ -94,3 +102,47 @@ def has_data_sizes(graph: ir.Graph) -> bool:
     """Leaves out the bodies of loops, whose sizes may yet turn out to be fixed."""
     branches = (branch for node in graph if node.op_type == "If" for branch in subgraphs(node))
     return any(map(makes_data_size, graph)) or any(map(has_data_sizes, branches))
+
+
+def data_axes(graph: ir.Graph) -> dict[str, list[int]]:
+    """For each output of an inferred graph that has any, the axes that an input's elements bear on."""
+    # The values whose elements follow from those of an input, or from such a size.
+    elements = {value for value in graph.inputs if tensor_of(value) is None}
+    seen, tainted = set().union(*map(_atoms, graph.inputs)), set[object]()
+    for node in graph:
+        read = values_read(node)
+        has_such_size = any(not tainted.isdisjoint(_atoms(value)) for value in read)
+        fresh = set().union(*map(_atoms, node.outputs)) - seen
+        seen |= fresh
+        if has_such_size or _is_sized_by(node, elements):
+            tainted |= fresh
+        is_measure = node.op_type in ("Shape", "Size")
+        if (
+            has_such_size
+            or node.op_type in operators.RANDOM
+            or (not is_measure and not elements.isdisjoint(read))
+        ):
+            elements.update(node.outputs)
+    found = {
+        str(value.name): [
+            axis
+            for axis, size in enumerate(dims_of(value) or ())
+            if not isinstance(size, int) and not tainted.isdisjoint(size.atoms)
+        ]
+        for value in graph.outputs
+    }
+    return {name: axes for name, axes in found.items() if axes}
+
+
+def _atoms(value: ir.Value) -> set[object]:
+    return {atom for size in dims_of(value) or () if not isinstance(size, int) for atom in size.atoms}
+
+
+def _is_sized_by(node: ir.Node, elements: Container[ir.Value]) -> bool:
+    if node.op_type in operators.DATA_DEPENDENT_SIZES or (subgraphs(node) and makes_data_size_inside(node)):
+        return True
+    places = {**SIZE_OPERANDS, "Resize": (2, 3), "If": (0,), "Loop": (0, 1)}.get(node.op_type, ())
+    ends_early = (
+        node.op_type == "Loop" and not runs_to_count(node) and any(v in elements for v in values_read(node))
+    )
+    return ends_early or any(value in elements for index, value in enumerate(node.inputs) if index in places)

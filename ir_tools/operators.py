@@ -5,6 +5,9 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+CLASSICAL = "ai.onnx.ml"
+"""The domain of trees, linear models and their like."""
+
 VIEWS = names("Reshape Flatten Squeeze Unsqueeze")
 """Keep the elements in their order."""
 

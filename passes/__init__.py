@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from passes.transforms.base import Transform, option
     from passes.transforms.canonicalize_batchnorm import CanonicalizeBatchNormPass
     from passes.transforms.fix_cache import FixCachePass
+    from passes.transforms.fix_sizes import FixSizesPass
     from passes.transforms.fold_constants import FoldConstantsPass
     from passes.transforms.infer_types import InferTypesPass
     from passes.transforms.legalize import LegalizePass
     from passes.transforms.narrow_int64 import NarrowInt64Pass
+    from passes.transforms.pad_outputs import PadOutputsPass
     from passes.transforms.repair_types import RepairTypesPass
     from passes.transforms.shorten_names import ShortenNamesPass
     from passes.transforms.simplify import SimplifyPass
@@ -40,12 +42,14 @@ __all__ = [
     "ConversionError",
     "Expr",
     "FixCachePass",
+    "FixSizesPass",
     "FoldConstantsPass",
     "InferTypesPass",
     "InvalidModelError",
     "LegalizePass",
     "NarrowInt64Pass",
     "Obstacle",
+    "PadOutputsPass",
     "Partition",
     "PassesError",
     "Pipeline",

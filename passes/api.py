@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import onnx_ir as ir
 
@@ -25,6 +25,7 @@ from passes.pipeline.pipeline_files import read_recipe
 from passes.pipeline.runnable import Pipeline
 from passes.remedy import Action
 from passes.report.report import Report
+from passes.suggestions import suggestion
 
 if TYPE_CHECKING:
     from passes.partition.result import Partition
@@ -35,8 +36,33 @@ _ARGUMENTS_FOR_FLAGS = {
     "--dim": "dims={AXIS: SIZE}",
     "--input-shape": "input_shapes={NAME: SIZES}",
     "--input-range": "input_ranges={NAME: (LOW, HIGH)}",
+    "--input-value": "input_values={NAME: VALUES}",
+    "--cut-at": "cut_at=[VALUE]",
+    "--keep": "keep=[NAME]",
+    "--pad-outputs": "pad_outputs=N",
     "--set": "load_pipeline(..., options={PASS: {OPTION: VALUE}})",
 }
+
+
+class Requests(TypedDict, total=False):
+    """The keyword arguments that stand for flags of the command line."""
+
+    input_shapes: Mapping[str, Sequence[int]] | None
+    """Fixes the shapes of inputs."""
+    dims: Mapping[str, int | tuple[int, int]] | None
+    """Fixes named axes everywhere, or bounds them by a pair."""
+    input_ranges: Mapping[str, tuple[float, float]] | None
+    """The inclusive bounds of inputs."""
+    input_values: Mapping[str, Any] | None
+    """These inputs become constants."""
+    cut_at: Iterable[str] | None
+    """These values become the outputs."""
+    keep: Iterable[str] | None
+    """Operators and nodes that stay as they are."""
+    pad_outputs: int | None
+    """The size of each axis of an output that would depend on the data."""
+    cache_length: int | None
+    """The fixed length of a decoder's key-value cache."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +102,7 @@ def load_pipeline(
     skip: Iterable[str] = (),
     options: Mapping[str, Mapping[str, Any]] | None = None,
     lowerings: Iterable[Any] = (),
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int | tuple[int, int]] | None = None,
-    input_ranges: Mapping[str, tuple[float, float]] | None = None,
-    cache_length: int | None = None,
+    **requests: Unpack[Requests],
 ) -> Pipeline:
     """The pipeline with this name, in this YAML file or of these passes, as a pass of onnx-ir.
 
@@ -103,8 +126,7 @@ def load_pipeline(
     else:
         recipe = recipe_of(pipeline, catalog, target)
     rules = [*as_rules(_one_or_more(lowerings)), *(entry.rule for entry in catalog.lowerings)]
-    declared = _declare(Declarations(), input_shapes, dims, input_ranges)
-    return Pipeline(recipe, rules, declared).with_cache_length(cache_length)
+    return _asked(Pipeline(recipe, rules, Declarations()), requests)
 
 
 def run(
@@ -112,24 +134,17 @@ def run(
     pipeline: PipelineSource,
     *,
     target: str | os.PathLike[str] | None = None,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int | tuple[int, int]] | None = None,
-    input_ranges: Mapping[str, tuple[float, float]] | None = None,
-    cache_length: int | None = None,
     consumer: str | None = None,
+    **requests: Unpack[Requests],
 ) -> Result:
     """Converts a copy of `model` for the pipeline's target.
 
     `target` replaces that: a name such as `tvm@0.27`, or a YAML file.
-    `input_shapes` fixes the shapes of inputs, `dims` fixes named axes everywhere or bounds them by a pair,
-    and `input_ranges` gives the inclusive bounds of inputs. Raises ConversionError if the model cannot be
+    `Requests` has the other keywords, such as `dims`. Raises ConversionError if the model cannot be
     converted, InvalidModelError if it cannot be read, and UsageError for a wrong argument.
-    `cache_length` gives a decoder's key-value cache that fixed length.
     With `consumer`, a name or 'FILE.py:FUNCTION', the result must also give the original's values there.
     """
-    conversion = _start(
-        model, _loaded(pipeline, target).with_cache_length(cache_length), input_shapes, dims, input_ranges
-    )
+    conversion = _start(model, _loaded(pipeline, target, requests))
     with _flags_translated():
         conversion.run()
     if consumer is not None:
@@ -144,20 +159,15 @@ def check(
     pipeline: PipelineSource,
     *,
     target: str | os.PathLike[str] | None = None,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int | tuple[int, int]] | None = None,
-    input_ranges: Mapping[str, tuple[float, float]] | None = None,
-    cache_length: int | None = None,
     explain: str | None = None,
+    **requests: Unpack[Requests],
 ) -> Report:
     """What stands between `model` and the target: the report's `fixable` and its `obstacles`.
 
     Takes the arguments of `run`, which succeeds exactly when the report is `ok`. `explain` names a node
     for the report's `explanation`.
     """
-    conversion = _start(
-        model, _loaded(pipeline, target).with_cache_length(cache_length), input_shapes, dims, input_ranges
-    )
+    conversion = _start(model, _loaded(pipeline, target, requests))
     return check_conversion(conversion, explain)
 
 
@@ -166,17 +176,14 @@ def split(
     pipeline: PipelineSource,
     *,
     target: str | os.PathLike[str] | None = None,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int | tuple[int, int]] | None = None,
-    input_ranges: Mapping[str, tuple[float, float]] | None = None,
-    cache_length: int | None = None,
+    **requests: Unpack[Requests],
 ) -> Partition:
     """Like `run`, but what the target cannot run goes into stages of its own, for ONNX Runtime."""
     from passes.partition.splitting import split_model
 
-    pipeline = _loaded(pipeline, target).with_cache_length(cache_length)
+    pipeline = _loaded(pipeline, target, requests)
     with _flags_translated():
-        return split_model(_start(model, pipeline, input_shapes, dims, input_ranges), pipeline)
+        return split_model(_start(model, pipeline), pipeline)
 
 
 def value_ranges(
@@ -193,36 +200,51 @@ def value_ranges(
     from passes.pipeline.ranges import ranges_by_name
 
     use_signatures(Catalog.discover().signatures)
-    declared = _declare(Declarations(), input_shapes, dims, input_ranges)
+    declared = _declare(
+        Declarations(), Requests(input_shapes=input_shapes, dims=dims, input_ranges=input_ranges)
+    )
     return ranges_by_name(read_model(model).model, declared)
 
 
-def _loaded(pipeline: PipelineSource, target: str | os.PathLike[str] | None) -> Pipeline:
+def _loaded(pipeline: PipelineSource, target: str | os.PathLike[str] | None, requests: Requests) -> Pipeline:
     if not isinstance(pipeline, Pipeline):
-        return load_pipeline(pipeline, target=target)
+        return load_pipeline(pipeline, target=target, **requests)
     if target is not None:
         raise UsageError("a Pipeline has its target already. Give `target` to load_pipeline")
-    return pipeline
+    return _asked(pipeline, requests)
 
 
-def _start(
-    model: ModelSource,
-    pipeline: Pipeline,
-    input_shapes: Mapping[str, Sequence[int]] | None,
-    dims: Mapping[str, int | tuple[int, int]] | None,
-    input_ranges: Mapping[str, tuple[float, float]] | None,
-) -> Conversion:
-    declared = _declare(pipeline.declared, input_shapes, dims, input_ranges)
-    conversion = Conversion(pipeline, read_model(model), declared)
+def _asked(pipeline: Pipeline, requests: Requests) -> Pipeline:
+    if unknown := requests.keys() - Requests.__annotations__.keys():
+        name = min(unknown)
+        raise TypeError(f"unexpected keyword {name!r}.{suggestion(name, Requests.__annotations__)}")
+    declared = _declare(pipeline.declared, requests)
+    return pipeline.asking(declared, requests.get("cache_length"), requests.get("pad_outputs"))
+
+
+def _start(model: ModelSource, pipeline: Pipeline) -> Conversion:
+    conversion = Conversion(pipeline, read_model(model))
     conversion.report.source = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     return conversion
 
 
-def _declare(earlier: Declarations, input_shapes: object, dims: object, input_ranges: object) -> Declarations:
+def _declare(earlier: Declarations, requests: Requests) -> Declarations:
+    def merged(argument: str, example: str) -> dict[str, Any]:
+        return {**getattr(earlier, argument), **_by_name(requests.get(argument), argument, example)}
+
+    def names(argument: str) -> list[str]:
+        given = _one_or_more(requests.get(argument))
+        if not all(isinstance(name, str) for name in given):
+            raise UsageError(f"{argument} takes a list of names")
+        return given
+
     return Declarations(
-        input_shapes={**earlier.input_shapes, **_by_name(input_shapes, "input_shapes", "{'ids': [1, 16]}")},
-        dims={**earlier.dims, **_by_name(dims, "dims", "{'batch': 1}")},
-        input_ranges={**earlier.input_ranges, **_by_name(input_ranges, "input_ranges", "{'ids': (0, 99)}")},
+        input_shapes=merged("input_shapes", "{'ids': [1, 16]}"),
+        dims=merged("dims", "{'batch': 1}"),
+        input_ranges=merged("input_ranges", "{'ids': (0, 99)}"),
+        input_values=merged("input_values", "{'size': [480, 640]}"),
+        cut_at=names("cut_at") or earlier.cut_at,
+        keep=[*earlier.keep, *names("keep")],
     )
 
 
@@ -246,7 +268,7 @@ def _flags_translated() -> Iterator[None]:
     try:
         yield
     except ConversionError as error:
-        fixes = [obstacle.fix for obstacle in error.obstacles if obstacle.fix]
+        fixes = [fix for obstacle in error.obstacles if obstacle.fix for fix in obstacle.fix.choices()]
         for name, code in dict.fromkeys((flag.name, fix.code) for fix in fixes for flag in fix.flags):
             is_bound = name == "--dim" and code == Action.BOUND_AXES
             argument = "dims={AXIS: (LOW, HIGH)}" if is_bound else _ARGUMENTS_FOR_FLAGS[name]

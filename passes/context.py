@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 CONTEXT_KEY = "passes.context"
 
-NoteKind = Literal["assumption", "approximation", "repair", "warning", "cost"]
+NoteKind = Literal["assumption", "approximation", "repair", "warning", "cost", "kept", "interface"]
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,11 @@ class Context:
     """Whether `simplify` has fused layers, so that `legalize` is to fuse what it builds too."""
     has_delicate_nodes: bool = False
     """Whether a workaround has written nodes that a simplification would take for no-ops."""
+
+    splits_off_costly: bool = False
+    """Whether a node with a costly lowering is refused, so that it goes to another stage."""
+    why_unpadded: str = ""
+    """What kept `fix-sizes` from fixing every size."""
 
     explained: str | None = None
     """The node whose lowering is to be recorded in `explanation`."""

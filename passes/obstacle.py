@@ -19,6 +19,7 @@ class Code(enum.StrEnum):
     SIZE_FROM_DATA = "size-from-data"
     TARGET_FAULT = "target-fault"
     HAZARD = "hazard"
+    COSTLY = "costly"
     OPSET = "opset"
     LOCAL_FUNCTION = "local-function"
     NOT_A_TENSOR = "not-a-tensor"

@@ -7,5 +7,6 @@ passes:
   - infer-types
   - canonicalize-batchnorm
   - simplify
+  - fix-sizes
   - narrow-int64
   - legalize

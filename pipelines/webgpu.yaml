@@ -7,4 +7,5 @@ passes:
   - infer-types
   - canonicalize-batchnorm
   - simplify
+  - fix-sizes
   - legalize

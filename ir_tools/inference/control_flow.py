@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ir_tools.constants import array_of
 from ir_tools.dtypes import BOOL, INT64
 from ir_tools.inference.facts import MalformedNodeError, Typed, assign, join, typed
-from ir_tools.symbolic import Size, unnamed
+from ir_tools.symbolic import Size, static_dims, unnamed
 
 InferGraph = Callable[[ir.Graph], None]
 
@@ -61,14 +61,22 @@ def infer_scan(node: ir.Node, infer_graph: InferGraph) -> list[Typed]:
         dims = None if fact.dims is None else list(fact.dims)
         length = length if dims is None else dims.pop(axis)
         assign(value, Typed(fact.type, None if dims is None else tuple(dims)))
-    carried = _carry(
-        body, list(body.inputs[:states]), list(body.outputs[:states]), inputs[:states], infer_graph
-    )
+    initial = list(map(_as_declared, inputs[:states], body.inputs))
+    carried = _carry(body, list(body.inputs[:states]), list(body.outputs[:states]), initial, infer_graph)
     collected = body.outputs[states:]
     output_axes = node.attributes.get_ints("scan_output_axes") or [0] * len(collected)
     return carried + [
         _stacked(typed(v), length, axis) for v, axis in zip(collected, output_axes, strict=True)
     ]
+
+
+def _as_declared(fact: Typed, formal: ir.Value) -> Typed:
+    """A state of a Scan keeps its shape, so the body's word settles a size that nothing else is known of."""
+    declared = static_dims(formal)
+    if fact.dims is None or declared is None or len(declared) != len(fact.dims):
+        return fact
+    pairs = zip(fact.dims, declared, strict=True)
+    return Typed(fact.type, tuple(own if isinstance(own, int) or own.name else size for own, size in pairs))
 
 
 def _carry(

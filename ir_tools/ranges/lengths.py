@@ -9,11 +9,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ir_tools import operators
-from ir_tools.graphs import subgraphs
+from ir_tools.graphs import producer, subgraphs
 from ir_tools.ranges.analysis import RangeAnalysis
 from ir_tools.ranges.interval import Interval
 from ir_tools.ranges.sizes import LONGEST_AXIS
-from ir_tools.symbolic import Size, dims_of, is_nonnegative, symbol
+from ir_tools.symbolic import Size, dims_of, element_count, is_nonnegative, symbol
 
 
 class LengthBounds:
@@ -76,8 +76,10 @@ class LengthBounds:
         if op_type == "TopK" and len(inputs) > 1 and inputs[1] is not None:
             is_cut = axis == node.attributes.get_int("axis", -1) % len(dims_of(value) or ())
             return self._ranges[inputs[1]].high if is_cut else math.inf
-        if op_type == "ConstantOfShape" and inputs[0] is not None:
-            most = self._ranges[inputs[0]].high
+        if op_type in ("ConstantOfShape", "Expand") and (shape := inputs[-1]) is not None:
+            from_end = axis - len(dims_of(value) or ())
+            own = self._lengths(inputs[0])[from_end:][:1] if op_type == "Expand" else []
+            most = max([self._entry(shape, from_end), *own])
             return most if most < LONGEST_AXIS else math.inf
         if op_type == "Range":
             start, limit, step = (self._ranges[operand] for operand in filter(None, inputs))
@@ -86,6 +88,17 @@ class LengthBounds:
             is_cut = (dims_of(value) or ())[axis] != source[axis]
             return min(self._bound(source[axis]), self._furthest_end(node) if is_cut else math.inf)
         return math.inf
+
+    def _entry(self, vector: ir.Value, from_end: int) -> float:
+        """A bound on one element, which is closer for sizes that were put together."""
+        concat = producer(vector, "Concat")
+        for part in reversed(concat.inputs) if concat is not None else ():
+            if part is None or (count := element_count(part)) is None:
+                break
+            if from_end >= -count:
+                return self._entry(part, from_end)
+            from_end += count
+        return self._ranges[vector].high
 
     def _furthest_end(self, cut: ir.Node) -> float:
         """Of a Slice that counts from the start and goes forward."""

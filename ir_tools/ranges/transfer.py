@@ -139,7 +139,10 @@ def _below(first: int, second: int, strict: bool) -> Transfer:
 
 
 def _where(site: Site) -> Interval:
-    return site[1] if site[0] == ONE else site[2] if site[0] == ZERO else site[1] | site[2]
+    test = producer(site.value(0), *operators.COMPARISONS)
+    # No comparison holds of a NaN.
+    chosen = replace(site[1], nan=False) if test is not None and site.value(1) in test.inputs else site[1]
+    return chosen if site[0] == ONE else site[2] if site[0] == ZERO else chosen | site[2]
 
 
 def _scatter(site: Site) -> Interval:

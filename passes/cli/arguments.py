@@ -139,6 +139,28 @@ def _pipeline(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set", type=_setting, action="append", default=[], metavar="PASS.OPTION=VALUE", help="set an option"
     )
+    group = parser.add_argument_group("ways past a refusal")
+    group.add_argument(
+        "--cut-at", action="append", metavar="VALUE", help="make these values the outputs, and drop the rest"
+    )
+    group.add_argument(
+        "--input-value",
+        dest="input_values",
+        type=_input_value,
+        action=_Collect,
+        default={},
+        metavar="NAME:VALUES",
+        help="make an input this constant, as in size:480,640",
+    )
+    group.add_argument(
+        "--pad-outputs",
+        type=int,
+        metavar="N",
+        help="give outputs whose size depends on the data this size, and a count",
+    )
+    group.add_argument(
+        "--keep", action="append", metavar="OP|NODE", help="leave these nodes as they are, on your word"
+    )
 
 
 def _declarations(parser: argparse.ArgumentParser) -> None:
@@ -209,6 +231,14 @@ def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 def _input_range(text: str) -> tuple[str, tuple[float, ...]]:
     return _named_numbers(text, r"[,x]|\.\.", _number, "ids:0,30521", [2])
+
+
+def _input_value(text: str) -> tuple[str, tuple[float, ...]]:
+    def read(word: str) -> float:
+        truths = {"true": 1, "false": 0}
+        return truths[key] if (key := word.strip().lower()) in truths else _number(word)
+
+    return _named_numbers(text, ",", read, "size:480,640")
 
 
 def _dim(text: str) -> tuple[str, int | tuple[int, ...]]:

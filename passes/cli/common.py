@@ -16,6 +16,7 @@ from passes.pipeline.inputs import Declarations
 from passes.pipeline.runnable import Pipeline
 
 STANDARD_STREAM = "-"
+_ONLY_WHEN_CONVERTING = ("cache_length", "pad_outputs", "input_values", "cut_at", "keep")
 
 
 def pipeline_of(arguments: argparse.Namespace) -> Pipeline:
@@ -30,7 +31,7 @@ def pipeline_of(arguments: argparse.Namespace) -> Pipeline:
         input_shapes=arguments.input_shape,
         dims=arguments.dim,
         input_ranges=arguments.input_range,
-        cache_length=getattr(arguments, "cache_length", None),
+        **{name: getattr(arguments, name, None) for name in _ONLY_WHEN_CONVERTING},
     )
 
 

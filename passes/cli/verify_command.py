@@ -17,6 +17,7 @@ from passes.cli.terminal import Progress, say
 from passes.consumers import Execution, Feeds
 from passes.consumers.catalog import own_function, slowness_warning
 from passes.context import Context
+from passes.edits.replay import with_edits_of
 from passes.errors import ConversionError
 from passes.pipeline.conversion import Conversion, read_model
 from passes.pipeline.inputs import apply_declarations, fed_inputs
@@ -79,14 +80,15 @@ def _compare(
     progress: Progress,
     runner: Callable[[Feeds], Execution] | None = None,
 ) -> Verification:
-    original = read_source(source).model
+    given = read_source(source).model
+    original = with_edits_of(converted, given)
     outcome = verify(
         original,
         converted,
         consumer=consumer,
         feeds=read_feeds(arguments.inputs) if arguments.inputs else None,
         input_ranges=arguments.input_range,
-        input_shapes=_declared_shapes(original, arguments),
+        input_shapes=_declared_shapes(given, arguments),
         dims=arguments.dim,
         tolerance=arguments.tolerance,
         runner=runner,
@@ -98,7 +100,7 @@ def _compare(
     only_on_target = f"no value was found to differ on the CPU, so look for the cause in {runtime}"
     if outcome.is_traceable:
         progress.detail("looking for the first wrong value")
-        stages = _stages(source, pipeline, arguments.inputs, progress) if pipeline else None
+        stages = _stages(source, converted, pipeline, arguments.inputs, progress) if pipeline else None
         if stages and (culprit := first_difference(original, stages, feeds, tolerance)):
             lines.append(culprit)
         elif value := first_unequal_value(original, converted, feeds, tolerance):
@@ -121,10 +123,10 @@ def _declared_shapes(original: ir.Model, arguments: argparse.Namespace) -> dict[
 
 
 def _stages(
-    source: str | bytes, pipeline: Pipeline, inputs: Path | None, progress: Progress
+    source: str | bytes, converted: ir.Model, pipeline: Pipeline, inputs: Path | None, progress: Progress
 ) -> Iterator[tuple[str, ir.Model]]:
     conversion = conversion_of(pipeline, source, inputs)
     with contextlib.suppress(ConversionError):
         for name in conversion.steps():
             progress.detail(f"comparing the model after {name}")
-            yield name, conversion.model
+            yield name, with_edits_of(converted, conversion.model)

@@ -15,6 +15,7 @@ from passes.legalization import boundary, diagnosis, unpacking, wide_inputs
 from passes.legalization.downgrade import downgrade
 from passes.legalization.driver import Legalizer
 from passes.legalization.retyping import mark_float64_losses
+from passes.lowerings.unpooling import mark_own_pools
 from passes.obstacle import Code, Obstacle
 from passes.rewriting.names import Names, label
 from passes.rewriting.preparation import drop_unused_domains
@@ -37,13 +38,19 @@ def legalize(
     *,
     strict: bool,
     expand_weights: bool = False,
+    eventual: Target | None = None,
 ) -> bool:
-    """Tells whether the model changed. With `strict`, raises ConversionError for what stays illegal."""
+    """Tells whether the model changed. With `strict`, raises ConversionError for what stays illegal.
+
+    `eventual` is the real target, where this one is only a step on the way.
+    """
     if strict and (unfixed := list(boundary.unfixed_inputs(model.graph, target))):
-        raise ConversionError(unfixed)
+        hopeless = diagnosis.hopeless_obstacles(Legalizer(model, context, target, lowerings, limits))
+        raise ConversionError([*hopeless, *unfixed])
     target = unpacking.without_packed_kernels(target) if expand_weights else target
     target = at_best_opset(target, model, lambda: not diagnosis.diagnose(model, context, target))
     legalizer = Legalizer(model, context, target, lowerings, limits)
+    legalizer.eventual = eventual or target
     legalizer.drop_unused()
     opset = legalizer.inference.opset
     with keeping_declared_outputs(model.graph):
@@ -53,6 +60,7 @@ def legalize(
         diagnosis.to_newest_opset(legalizer)
         remove_unused(model.graph)
         mark_float64_losses(legalizer)
+        mark_own_pools(model.graph)
         boundary.adapt_inputs(legalizer, target)
         wide_inputs.narrow(legalizer, legalizer.legality)
         modified = legalizer.lowering = legalizer.modified or nodes != model.graph.num_nodes()
@@ -73,6 +81,8 @@ def legalize(
         modified |= bool(applied)
         context.has_delicate_nodes |= bool(applied & DELICATE)
         modified |= downgrade(legalizer, opset, target)
+    for line in legalizer.bill.lines(legalizer.eventual, is_padded=eventual is not None):
+        context.note("cost", line)
     if modified:
         legalizer.share_all_constants()
         drop_unused_domains(model)

@@ -28,6 +28,16 @@ class Candidates:
     def __init__(self, legality: Legality, plugin_rules: Sequence[Rule]) -> None:
         self._legality, self._plugin_rules = legality, by_operator(plugin_rules)
 
+    def exist(self, node: ir.Node) -> bool:
+        """Whether any rule is for that operator."""
+        key, plugins = (node.domain, node.op_type), self._plugin_rules
+        return (
+            key in plugins
+            or ("", ANY_OPERATOR) in plugins
+            or key in builtin_rules()
+            or bool(definitions(node))
+        )
+
     def groups(self, node: ir.Node, objection: Objection) -> Iterator[Sequence[Rule]]:
         """The rules of one group are alternatives, among which cost may choose."""
         key, is_dynamic = (node.domain, node.op_type), objection.code == Code.DYNAMIC_SIZE
@@ -45,7 +55,8 @@ class Candidates:
         ]
         if node.op_type == "Cast" and tensor_of(node.inputs[0]) is not None:
             groups = [weight_rules().get(key, ())]
-        yield from ([rule] for rule in retypings(node, self._legality, objection))
+        if node.domain != operators.CLASSICAL or objection.code != Code.MISSING_OPERATOR:
+            yield from ([rule] for rule in retypings(node, self._legality, objection))
         halves = any(value is not None and value.dtype in HALF_TYPES for value in node.inputs)
         if halves and node.op_type not in operators.MOVES | operators.ORDERINGS and not subgraphs(node):
             # A formula spelled out in float16 would round, and may overflow, at every step.

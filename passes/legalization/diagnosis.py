@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import onnx_ir as ir
 
@@ -18,9 +18,10 @@ from passes.context import Context
 from passes.legalization import boundary
 from passes.legalization.driver import Legalizer
 from passes.legalization.failures import Failure
+from passes.legalization.ways_out import WaysOut
 from passes.obstacle import Code, Obstacle
 from passes.opsets.upgrade import upgrade
-from passes.remedy import Action, Remedy
+from passes.remedy import Action, Remedy, first_of
 from passes.rewriting.names import label, operator_name
 from passes.targets.objection import Objection
 from passes.targets.opset_spans import at_own_opset
@@ -30,6 +31,8 @@ from passes.workarounds import WORKAROUNDS, Hazard
 
 _AT_EDGE = (Code.ELEMENT_TYPE, Code.DYNAMIC_SIZE)
 """What a node inherits from the values that reach it."""
+_ABOUT_INPUTS = (Action.DECLARE_RANGE, Action.NARROW_RANGE, Action.FIX_INPUT)
+_DRASTIC = (Action.CUT_OFF, Action.KEEP)
 
 
 def to_newest_opset(legalizer: Legalizer) -> None:
@@ -56,18 +59,37 @@ def obstacle(node: ir.Node, code: Code, reason: str, fix: Remedy | None = None, 
     )
 
 
-def _explain(node: ir.Node, failure: Failure, target: str) -> Obstacle:
+def _explain(node: ir.Node, failure: Failure, legalizer: Legalizer, ways_out: WaysOut) -> Obstacle:
     objection, declined = failure.objection, failure.declined
-    remedy, split_off = declined.remedy if declined else None, Remedy(Action.SPLIT_OFF)
-    asks_for_range = remedy is not None and remedy.code in (Action.DECLARE_RANGE, Action.NARROW_RANGE)
-    if objection.code == Code.DYNAMIC_SIZE and not asks_for_range:
-        reason = f"its sizes depend on the data, and {target} needs fixed ones"
-        return obstacle(node, Code.SIZE_FROM_DATA, reason, split_off)
-    if node.op_type in operators.DATA_DEPENDENT_SIZES and remedy is None:
-        return obstacle(node, objection.code, objection.reason, objection.remedy or split_off)
+    code, reason, remedy = objection.code, objection.reason, declined.remedy if declined else None
     detail = "" if declined is None or declined.root == objection else declined.reason
-    fix = remedy or objection.remedy or Remedy(Action.ADD_LOWERING)
-    return obstacle(node, objection.code, objection.reason, fix, "" if detail == objection.reason else detail)
+    asks_for_input = remedy is not None and remedy.code in _ABOUT_INPUTS
+    if code == Code.DYNAMIC_SIZE and not asks_for_input:
+        reason = f"its sizes depend on the data, and {legalizer.target.name} needs fixed ones"
+        code, detail, remedy = Code.SIZE_FROM_DATA, "", Remedy(Action.SPLIT_OFF)
+    elif node.op_type in operators.DATA_DEPENDENT_SIZES and remedy is None:
+        detail, remedy = "", objection.remedy or Remedy(Action.SPLIT_OFF)
+    if code == Code.SIZE_FROM_DATA:
+        detail = legalizer.context.why_unpadded
+    fix = ways_out.for_node(node, objection, remedy or objection.remedy or Remedy(Action.ADD_LOWERING))
+    return obstacle(node, code, reason, fix, "" if detail == reason else detail)
+
+
+def hopeless_obstacles(legalizer: Legalizer) -> Iterator[Obstacle]:
+    """The nodes whose operator the target lacks and no rule knows. No size or range will help those."""
+    nodes = [node for node in all_nodes(legalizer.model.graph) if legalizer.is_hopeless(node)]
+    ways_out = WaysOut(legalizer, set(nodes))
+    for node in nodes:
+        objection = legalizer.legality.missing_operator(node)
+        fix = ways_out.for_node(node, objection, Remedy(Action.ADD_LOWERING))
+        yield obstacle(node, objection.code, objection.reason, fix)
+
+
+def hardest_first(obstacles: Iterable[Obstacle]) -> list[Obstacle]:
+    """What costs a part of the model, or has no flag at all, comes before what a declaration removes."""
+    return sorted(
+        obstacles, key=lambda each: bool(each.fix and each.fix.flags and each.fix.code not in _DRASTIC)
+    )
 
 
 def _is_a_cause(node: ir.Node, failure: Failure, tainted: list[ir.Value]) -> bool:
@@ -83,6 +105,9 @@ def remaining_obstacles(legalizer: Legalizer) -> list[Obstacle]:
     """The causes of failure, without the nodes that fail only because another one did."""
     graph, failures = legalizer.model.graph, legalizer.failures.of_nodes
     found, tainted, stranded = [], set[ir.Value](), set[ir.Graph]()
+    edge = list(boundary.obstacles(legalizer, legalizer.target))
+    unfit = {o.node for o in edge if o.operator == "output"}
+    ways_out = WaysOut(legalizer, {*failures, *(value for value in graph.outputs if value.name in unfit)})
     for node in all_nodes(graph):
         failure = failures.get(node)
         is_seam = (
@@ -99,18 +124,26 @@ def remaining_obstacles(legalizer: Legalizer) -> list[Obstacle]:
         at_edge = failure is not None and failure.objection.code in _AT_EDGE
         if node.graph in stranded and (at_edge or node.op_type.startswith("Sequence")):
             continue  # A body that is not written out cannot have its inputs and outputs converted.
-        if failure is not None and _is_a_cause(node, failure, read):
-            explained = _explain(node, failure, legalizer.target.name)
+        if failure is not None and (is_hopeless := legalizer.is_hopeless(node)):
+            failure = Failure(legalizer.legality.missing_operator(node))
+        if failure is not None and (is_hopeless or _is_a_cause(node, failure, read)):
+            explained = _explain(node, failure, legalizer, ways_out)
             found.append(
                 dataclasses.replace(explained, node=legalizer.failures.labels.get(node, label(node)))
             )
     outputs = {value.name for value in graph.outputs if value in tainted}
     edge = [
-        o
-        for o in boundary.obstacles(legalizer, legalizer.target)
+        _with_cut(o, ways_out) if o.operator == "output" else o
+        for o in edge
         if o.operator == "input" or o.node not in outputs
     ]
-    return edge + found + legalizer.failures.of_hazards
+    return hardest_first(edge + found + legalizer.failures.of_hazards)
+
+
+def _with_cut(output: Obstacle, ways_out: WaysOut) -> Obstacle:
+    if output.fix and output.fix.flags:
+        return output
+    return dataclasses.replace(output, reason=output.cause, fix=first_of(ways_out.cut, output.fix))
 
 
 def diagnose(model: ir.Model, context: Context, target: Target) -> list[Obstacle]:

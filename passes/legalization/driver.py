@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
-from ir_tools.costs import largest_fixed_size
-from ir_tools.dependence import Dependences
+from ir_tools import operators
+from ir_tools.costs import fixed_bytes, largest_fixed_size
+from ir_tools.dependence import Dependences, is_measure, reads_input_elements
 from ir_tools.dtypes import kind
-from ir_tools.graphs import all_nodes, producer, subgraphs
+from ir_tools.graphs import all_nodes, producer, subgraphs, values_read
 from ir_tools.needs import Needs
 from ir_tools.symbolic import dims_of, static_dims
 from passes.context import Context
@@ -18,21 +19,24 @@ from passes.legalization.candidates import Candidates
 from passes.legalization.failures import Failure, Failures
 from passes.legalization.legality import Legality
 from passes.legalization.padding import DataSizes
+from passes.legalization.pricing import Bill, price_of
 from passes.legalization.provisional import Provisional
 from passes.legalization.search import Search
 from passes.lowerings.untaken_code import GUARDS, MAY_BE_UNTAKEN, within_bounds
 from passes.obstacle import Code
 from passes.remedy import advice, raise_limit
-from passes.rewriting.expr import EXACT_CAST, IF_PRESENT, KEEP
+from passes.rewriting.expr import AS_GIVEN, EXACT_CAST, IF_PRESENT, KEEP, ONLY_NATIVE
 from passes.rewriting.folding import evaluated
-from passes.rewriting.names import label
+from passes.rewriting.names import label, operator_name
 from passes.rewriting.rewriter import Mark, Replacement
 from passes.rewriting.rule import Rule
 from passes.rewriting.simplifier import Simplifier
 from passes.rewriting.workbench import Limits
 from passes.simplifications import CLEANUP_RULES, FUSION_RULES
+from passes.simplifications.sequences import CONTAINERS
 from passes.targets.objection import Objection
 from passes.targets.target import Target
+from passes.wording import format_bytes
 
 _MOST_ELEMENTS = 2**32
 """A larger tensor is a mistake in the model, and no lowering is started on it."""
@@ -51,14 +55,18 @@ class Legalizer(Simplifier):
     ) -> None:
         super().__init__(model, context, CLEANUP_RULES + (FUSION_RULES if context.fuses else []), share=True)
         self.target, self.limits = target, limits or Limits()
+        self.eventual = target
         self.counting_type = target.counting_type
         self._data_sizes = DataSizes(self, can_vary=not target.static_shapes)
         self.legality = Legality(
             target, model.graph, self.derivable, self._data_sizes.exist, lambda: self.needs
         )
-        self._search = Search(self, Candidates(self.legality, lowerings))
+        self._candidates = Candidates(self.legality, lowerings)
+        self._search = Search(self, self._candidates)
         self.provisional = Provisional(self, self._data_sizes)
         self.failures = Failures()
+        self.bill = Bill()
+        self._split_off: dict[ir.Node, Failure] = {}
         self.lowering = False
         """Until something is illegal, the model stays exactly as it is."""
         self._tidying = False
@@ -100,6 +108,9 @@ class Legalizer(Simplifier):
         """For when nodes were changed in place."""
         self._cleared.clear()
 
+    def has(self, operator: str) -> bool:
+        return self.eventual.has(operator)
+
     def shares_constants(self) -> bool:
         return self.lowering
 
@@ -110,6 +121,20 @@ class Legalizer(Simplifier):
         if node not in self.inference.malformed:
             self.ranges.enter(node)
         return True
+
+    def is_hopeless(self, node: ir.Node) -> bool:
+        """Whether the target lacks its operator, no rule knows it, and it will not be folded."""
+        if operator_name(node) in self.target.operators or AS_GIVEN in node.metadata_props:
+            return False
+        if (
+            (node.domain, node.op_type) in self._rules
+            or node.op_type in CONTAINERS
+            or self._candidates.exist(node)
+        ):
+            return False
+        return node.op_type in operators.RANDOM or (
+            not is_measure(node) and any(map(reads_input_elements, values_read(node)))
+        )
 
     def invalidity(self, node: ir.Node) -> Objection | None:
         problem = self.failures.outdated.get(node) or self.inference.malformed.get(node)
@@ -124,6 +149,8 @@ class Legalizer(Simplifier):
         if len(self.draft.nodes) > self.limits.max_nodes:
             reason = f"its replacement would have over {self.limits.max_nodes} nodes"
             raise TooCostly(reason, raise_limit("max_nodes"))
+        if node is not self.visiting:
+            self._check_size(node)
         if node.meta.data.pop(MAY_BE_UNTAKEN, False) and (guarded := self._guard(node)) is not None:
             return guarded
         objection = self.legality.objection(node)
@@ -159,15 +186,41 @@ class Legalizer(Simplifier):
             return self._give_up(node, Failure(objection, declined))
 
     def _lower(self, node: ir.Node, objection: Objection) -> Replacement | None:
-        if IF_PRESENT in node.meta and objection.code == Code.MISSING_OPERATOR:
+        if ONLY_NATIVE in node.meta or (IF_PRESENT in node.meta and objection.code == Code.MISSING_OPERATOR):
             return self._give_up(node, Failure(objection))
+        if node in self._split_off:
+            return self._give_up(node, self._split_off[node])
+        start = self.mark()
         outcome = self._absurdity(node) or self._search.lower(node, objection)
         if isinstance(outcome, Replacement):
-            return outcome
+            return self._priced(node, outcome, start) if node is self.visiting else outcome
         # Better a larger file than a refusal.
         names_output = KEEP in node.meta or self.only_names_an_output(node)
         folded = None if names_output else evaluated(self, node, self.limits.max_constant_bytes)
         return folded or self._give_up(node, Failure(objection, outcome))
+
+    def _priced(self, node: ir.Node, replacement: Replacement, start: Mark) -> Replacement | None:
+        steps = max(self.draft.unrolled, default=0)
+        if (price := price_of(node, self.draft.needed_for(replacement.values), steps)) is None:
+            return replacement
+        if (
+            self.context.splits_off_costly
+            and price.is_steep
+            and self.legality.fallback.objection(node) is None
+        ):
+            self.roll_back(start)
+            self._split_off[node] = Failure(Objection(Code.COSTLY, f"it {price.text}"))
+            return self._give_up(node, self._split_off[node])
+        self.bill.add(node, price)
+        return replacement
+
+    def _check_size(self, drafted: ir.Node) -> None:
+        """An intermediate that no device holds would fail only when the model runs."""
+        nbytes = fixed_bytes(drafted.outputs[0])
+        if nbytes > self.limits.max_tensor_bytes and self.visiting is not None:
+            own = (value for value in (*self.visiting.inputs, *self.visiting.outputs) if value is not None)
+            reason = f"it would need a tensor of {format_bytes(nbytes)}"
+            require(nbytes <= 2 * max(map(fixed_bytes, own)), reason, raise_limit("max_tensor_bytes", nbytes))
 
     def _absurdity(self, node: ir.Node) -> TooCostly | None:
         if (largest := largest_fixed_size(node)) > _MOST_ELEMENTS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import onnx_ir as ir
@@ -19,6 +20,7 @@ from passes.legalization.cpu_share import CpuShare
 from passes.legalization.fault_remedies import higher_limit, stated_remedy
 from passes.obstacle import Code
 from passes.opsets.older_forms import is_unchanged, spell
+from passes.rewriting.expr import AS_GIVEN
 from passes.rewriting.names import operator_name
 from passes.targets.files import fallback_target
 from passes.targets.objection import Objection
@@ -70,13 +72,17 @@ class Legality:
         """Whether to leave aside what hangs on sizes that the user has yet to fix."""
         self.cpu: CpuShare | None = None
         if target.on_cpu:
-            # The model has one opset, which is the provider's.
-            kernels = dataclasses.replace(fallback_target(), opsets=target.opsets)
-            on_cpu = Legality(kernels, graph, ranges, has_data_sizes, needs)
-            self.cpu = CpuShare(has_sizes=target.on_cpu == "sizes", objection_of_cpu=on_cpu.objection)
+            self.cpu = CpuShare(has_sizes=target.on_cpu == "sizes", objection_of_cpu=self.fallback.objection)
+
+    @functools.cached_property
+    def fallback(self) -> Legality:
+        """The same for ONNX Runtime's CPU kernels. Beside a provider, the model has the provider's opset."""
+        kernels = fallback_target()
+        kernels = dataclasses.replace(kernels, opsets=self.target.opsets) if self.target.on_cpu else kernels
+        return Legality(kernels, self._graph, self.ranges, self._has_data_sizes, self._needs)
 
     def objection(self, node: ir.Node) -> Objection | None:
-        found = self.objection_of_device(node)
+        found = None if AS_GIVEN in node.metadata_props else self.objection_of_device(node)
         return None if found and self.cpu and self.cpu.takes(node, found) else found
 
     def is_left_to_cpu(self, node: ir.Node) -> bool:
@@ -89,7 +95,7 @@ class Legality:
         if target.static_shapes and (support or not node.domain) and (objection := self._dynamic(node)):
             return objection
         if support is None:
-            return Objection(Code.MISSING_OPERATOR, f"{target.name} has no {name} operator")
+            return self.missing_operator(node)
         schema = find_schema(node.op_type, domain=node.domain)
         kinds = name, _operand_kinds(node)
         if (known := self._by_operand_kinds.get(kinds)) is None:
@@ -116,6 +122,9 @@ class Legality:
         except Declined as declined:
             return Objection(Code.OPSET, f"{declined.reason}, and {target.name} takes nothing newer")
         return None
+
+    def missing_operator(self, node: ir.Node) -> Objection:
+        return Objection(Code.MISSING_OPERATOR, f"{self.target.name} has no {operator_name(node)} operator")
 
     def _scope(self, node: ir.Node, schema: Schema | None) -> NodeScope:
         return NodeScope(node, schema, self.target.limits, self.ranges, self._needs(), self._has_data_sizes)

@@ -10,7 +10,6 @@ import onnx_ir as ir
 
 from ir_tools.constants import tensor_of
 from ir_tools.costs import Cost, cost_of
-from ir_tools.graphs import values_read
 from ir_tools.inference.by_schema import attribute_key
 from ir_tools.symbolic import dims_of
 from passes.context import Attempt
@@ -141,11 +140,7 @@ class Search:
 
     def _cost(self, replacement: Replacement, first_node: int, first_rule: int) -> Cost:
         draft = self._rewriter.draft
-        live, used = set(replacement.values), []
-        for node in reversed(draft.nodes[first_node:]):
-            if not live.isdisjoint(node.outputs):
-                used.append(node)
-                live.update(values_read(node))
+        used = draft.needed_for(replacement.values, first_node)
         return cost_of(
             used, approximations=sum(bool(rule.approximation) for rule in draft.rules[first_rule:])
         )

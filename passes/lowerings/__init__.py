@@ -14,8 +14,18 @@ _FAMILIES = (
     *("subnormals", "not_numbers", "other_operands", "casts", "integers", "last_bits", "elementwise"),
     *("elementary", "trigonometry", "activations", "selection", "layout", "indexing"),
     *("scatter", "reductions", "ordering", "linear_algebra", "normalization", "convolution", "pooling"),
-    *("resize", "sampling", "regions", "recurrent", "growing_loops", "control_flow", "loop_forms"),
+    *(
+        "resize",
+        "sampling",
+        "regions",
+        "recurrent",
+        "growing_loops",
+        "counted_loops",
+        "control_flow",
+        "loop_forms",
+    ),
     *("quantization", "signal", "text", "oversize", "layers"),
+    *("unpooling", "withdrawn", "trees", "linear_models", "features"),
     *("fused", "fused_attention", "fused_decoding", "fused_quantized", "fused_blocks", "fused_experts"),
 )
 _FAMILIES_OF_VARYING_SIZES = ("suppression", "data_dependent", "run_time_shapes", "run_time_axes")

@@ -89,11 +89,16 @@ def gather_elements(op: Builder, x: Expr, indices: Expr, *, axis: int) -> Expr:
         grids[axis] = from_start(indices, dims[axis])
         terms = (grid * scalar_like(math.prod(dims[a + 1 :]), indices) for a, grid in enumerate(grids))
         return x.reshape(-1).take(functools.reduce(operator.add, terms))
+    return x.reshape(-1).take(flat_positions(x, from_start(indices, x.length(axis)), axis))
+
+
+def flat_positions(x: Expr, indices: Expr, axis: int) -> Expr:
+    """Where in `x`, laid flat, the indices along that axis point. None of them is negative."""
     strides = strides_of(x.shape, x.rank)
-    position, strides[axis] = from_start(indices, x.length(axis)) * strides[axis], 0
+    position, strides[axis] = indices * strides[axis], 0
     for (term,) in position_terms(indices.shape, strides):
         position = position + term if term.any() else position
-    return x.reshape(-1).take(position)
+    return position
 
 
 @lowering("GatherND")

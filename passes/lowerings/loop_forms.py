@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ir_tools.dtypes import INT64
+from ir_tools.symbolic import static_dims
 from passes.lowerings.bodies import loop
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
@@ -47,7 +48,9 @@ def scan_as_loop(
         items = (x.take(place, axis) for x, place, axis in zip(sequences, places, axes, strict=True))
         return [going, *op.inline(body, [*carried, *items])]
 
-    results = loop(op, count, np.True_, states, step)
+    shapes = [static_dims(formal) for formal in body.inputs]
+    initial = [x if shape is None else x.reshape(*shape) for x, shape in zip(states, shapes, strict=False)]
+    results = loop(op, count, np.True_, initial, step)
     rows = results[len(states) :]
     rows = [
         (x.slice(0, -1, step=-1) if backward else x).move_axis(0, axis)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ir_tools.dtypes import FLOAT32, FLOAT32_EXACT, FLOAT32_MAX, HALF_TYPES, INT32, INT64
 from passes.declined import require
 from passes.lowerings.layout import pad_axis
 from passes.lowerings.reductions import extremes
+from passes.lowerings.searching import count_leading
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
 from passes.rewriting.rule import lowering
 
 _MOST_SPARE = 2**16
+_SMALLEST_BLOCK, _MOST_BLOCKS = 3, 8
 _MOST_PAIRS = 2**22
 """Up to here, comparing all pairs at once is cheaper than finding the largest k times over."""
 
@@ -75,7 +79,8 @@ def top_k_by_ranks(
 ) -> list[Expr] | None:
     """An element's rank is the number of elements that come before it."""
     length, count = x.length(axis), int(k.item())
-    if length * math.prod(size for size in x.sizes if isinstance(size, int)) > _MOST_PAIRS or count < 3:
+    pairs = length * math.prod(size for size in x.sizes if isinstance(size, int))
+    if (pairs > _MOST_PAIRS and length > _MOST_BLOCKS**2) or count < 3:
         return None
     rows = x.move_axis(axis, -1)
     outer = rows.dims(0, -1)
@@ -86,6 +91,80 @@ def top_k_by_ranks(
     chosen = ranks.equals(op.iota(count, FLOAT32)).cast(FLOAT32)
     positions = (chosen * op.iota(length, FLOAT32).unsqueeze(1)).max(1, keepdims=False)
     return _picked(op, x, positions.reshape(*outer, count).move_axis(-1, axis), axis)
+
+
+def _as_rows(x: Expr, axis: int, count: int, size: int, largest: int) -> Expr:
+    """As [rows, count * size]. What fills a row up comes last in its order."""
+    rows = x.move_axis(axis, -1).reshape(-1, x.length(axis))
+    last = last_in_order(x, largest) if x.is_float else x.range.low if largest else x.range.high
+    return pad_axis(rows, 1, 0, count * size - x.length(axis), last)
+
+
+def _from_rows(op: Builder, x: Expr, positions: Expr, axis: int) -> list[Expr]:
+    outer = x.move_axis(axis, -1).dims(0, -1)
+    # A NaN has no place in the order, and must not lead outside the axis.
+    inside = positions.clip(0, x.length(axis) - 1) if x.range.nan else positions
+    return _picked(op, x, inside.reshape(*outer, positions.length(1)).move_axis(-1, axis), axis)
+
+
+def _best(x: Expr, count: int, largest: int) -> list[Expr]:
+    """The values along the last axis, and their int32 positions."""
+    values, places = x.op.emit("TopK", [x, [count]], {"axis": x.rank - 1, "largest": largest}, outputs=2)
+    return [values, places.cast(INT32, exact=True)]
+
+
+@lowering("TopK")
+def top_k_by_block_maxima(
+    op: Builder, x: Expr, k: Expr, *, axis: int, largest: int, sorted: int
+) -> list[Expr] | None:
+    """The k best elements lie in the k blocks that have the best maxima."""
+    length, count = x.length(axis), int(k.item())
+    if count < 3 or (size := math.isqrt(length // count)) < _SMALLEST_BLOCK:
+        return None
+    blocks = -(-length // size)
+    rows = _as_rows(x, axis, blocks, size, largest)
+    peaks = rows.reshape(-1, blocks, size).reduce("ReduceMax" if largest else "ReduceMin", 2, keepdims=False)
+    winners = _best(peaks, count, largest)[1]
+    in_order = _best(winners.cast(FLOAT32), count, 0)[0].cast(
+        INT32, exact=True
+    )  # So that the first tie wins.
+    places = (in_order.assume(0, blocks - 1).unsqueeze(2) * size + np.arange(size)).reshape(-1, count * size)
+    chosen = _best(op.GatherElements(rows, places, axis=1), count, largest)[1]
+    return _from_rows(op, x, op.GatherElements(places, chosen, axis=1), axis)
+
+
+@lowering("TopK")
+def top_k_by_merging(
+    op: Builder, x: Expr, k: Expr, *, axis: int, largest: int, sorted: int
+) -> list[Expr] | None:
+    """Sorts blocks. An element's rank is its place in its own, and what comes before it in the others."""
+    length, count = x.length(axis), int(k.item())
+    if count < 3 or length <= _MOST_BLOCKS**2:
+        return None
+    most = op.objection.most_elements or 1
+    blocks = min(max(-(-length // most), 2), _MOST_BLOCKS)
+    size = -(-length // blocks)
+    kept = min(size, count)
+    values, places = _best(_as_rows(x, axis, blocks, size, largest).reshape(-1, blocks, size), kept, largest)
+    places = (places + np.arange(blocks)[:, None] * size).reshape(-1, blocks * kept)
+    row_starts = (op.iota(values.dim(0), INT32) * (blocks * kept)).along(0, 3)
+    own = np.arange(blocks).reshape(1, 1, blocks, 1)
+    others = (own + np.arange(1, blocks).reshape(-1, 1, 1, 1)) % blocks
+    flat, starts, wins_ties = values.reshape(-1), row_starts + others * kept, op.const(others < own)
+
+    def comes_before(at: Expr) -> Expr:
+        other = flat.take(at + starts)
+        return (other > values if largest else other < values) | (other.equals(values) & wins_ties)
+
+    ranks = count_leading(op, kept, 4, comes_before).sum(0, keepdims=False) + np.arange(kept)
+    if op.has("ScatterElements"):
+        ranked = op.ScatterElements(places, ranks.reshape(-1, blocks * kept), places, axis=1)
+        return _from_rows(op, x, ranked.slice(1, 0, count), axis)
+    # The ranks rise within a block, so each block can be searched for each rank.
+    flat, starts, wanted = ranks.reshape(-1), row_starts + own[0] * kept, op.iota(count, INT32)
+    found = op.Min(count_leading(op, kept, 3, lambda at: flat.take(at + starts) < wanted), kept - 1) + starts
+    is_there = flat.take(found).equals(wanted).cast(INT32)
+    return _from_rows(op, x, (places.reshape(-1).take(found) * is_there).max(1, keepdims=False), axis)
 
 
 @lowering("TopK")

@@ -19,6 +19,7 @@ from passes.rewriting.expr import Expr
 from passes.rewriting.rule import lowering
 
 _MOST_WEIGHT_STEPS = 64
+_LARGE = 2**21
 
 
 def _around(x: Expr, axis: int) -> Expr:
@@ -170,6 +171,16 @@ def _is_weight(x: Expr) -> bool:
 def _is_large_weight(x: Expr) -> bool:
     most = x.op.objection.most_elements
     return most is not None and x.is_static and x.size > most and _is_weight(x)
+
+
+@lowering("Min", "Max", "Where")
+def choice_by_halves(op: Builder, *operands: Expr) -> Expr | None:
+    """The other lowerings put both sides into one tensor, which may be more than the target holds."""
+    if not op.result.is_static or op.result.size < _LARGE:
+        return None
+    axis = int(np.argmax(op.result.shape)) - op.result.rank
+    halves = (_halves(x, axis) if x.rank >= -axis and x.length(axis) > 1 else [x, x] for x in operands)
+    return op.concat([op.again(*half)[0] for half in zip(*halves, strict=True)], axis % op.result.rank)
 
 
 @lowering("Gather")

@@ -8,7 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ir_tools.dtypes import INT64
+from ir_tools.ranges.sizes import LONGEST_AXIS
+from passes.declined import Declined
+from passes.lowerings.layout import pad_axis
 from passes.lowerings.named_activations import PARAMETERS, activated
+from passes.rewriting import remedies
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
 from passes.rewriting.rule import lowering
@@ -99,6 +103,16 @@ def unrolled_recurrence(op: Builder, *operands: Any, **attributes: Any) -> list[
     return unrolled(op, op.node.op_type, (_plain_product, _plain_product), *padded, **attributes)
 
 
+def _up_to_the_bound(x: Expr, count: Expr, lengths: Expr | None) -> tuple[Expr, Expr]:
+    """With as many steps as there may be, and each sample's own number of them."""
+    op = x.op
+    if count.range.high >= LONGEST_AXIS:
+        remedy = remedies.fix_axes(op.rewriter.model.graph, bounds_will_do=True)
+        raise Declined("the number of its steps has no bound", remedy)
+    op.check_unroll(most := max(int(count.range.high), 1))
+    return pad_axis(x, 0, 0, 1).take(op.Min(op.iota(most, INT64), count)), lengths or count
+
+
 def unrolled(
     op: Builder,
     op_type: str,
@@ -118,6 +132,8 @@ def unrolled(
     *initial, peepholes = [*more, None, None, None][:3]
     initial = initial[: 2 if op_type == "LSTM" else 1]
     x = x.transpose(1, 0, 2) if layout else x
+    if isinstance(count := x.dim(0), Expr):
+        x, lengths = _up_to_the_bound(x, count, lengths)
     steps, activations = x.length(0), _activations(op_type, attributes)
     op.check_unroll(steps)
     if lengths is not None and lengths.range.low >= steps:
@@ -144,4 +160,5 @@ def unrolled(
         if op.wants(0):
             sequences.append(op.stack([outputs[t] for t in range(steps)], layout))
     y = op.stack(sequences, 1 + layout) if sequences else None
+    y = y.slice(layout, 0, count) if y is not None and isinstance(count, Expr) else y
     return [y, *(op.stack(states, layout) for states in zip(*finals, strict=True))]

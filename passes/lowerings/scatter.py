@@ -5,17 +5,23 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from typing import Any
 
 import numpy as np
 
-from ir_tools.dtypes import FLOAT32, INT32, INT64
+from ir_tools.dtypes import FLOAT32, FLOAT32_EXACT, INT32, INT64
 from passes.declined import require
-from passes.lowerings.indexing import flat_coordinates, from_start
-from passes.lowerings.layout import filled
+from passes.lowerings.indexing import flat_coordinates, flat_positions, from_start
+from passes.lowerings.layout import filled, pad_axis
+from passes.lowerings.searching import count_up_to
+from passes.rewriting import remedies
 from passes.rewriting.builder import Builder
-from passes.rewriting.expr import Expr
+from passes.rewriting.expr import EXACT_CAST, Expr
 from passes.rewriting.rule import lowering
 
+_MOST_PAIRS = 2**21
+_SHORT_AXIS = 64
+"""Along such an axis, comparing all pairs takes less than sorting."""
 _COMBINE = {"add": "Add", "mean": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 _REDUCE = {"Add": "ReduceSum", "Mul": "ReduceProd", "Max": "ReduceMax", "Min": "ReduceMin"}
 
@@ -72,6 +78,44 @@ def mean_of_small_integers(
     return op.again(data.cast(INT64), indices, updates.cast(INT64))[0].cast(data.dtype, exact=True)
 
 
+def _is_many(op: Builder, length: Any, count: Any, width: Any) -> bool:
+    """Whether comparing each position with each index is too much, and the indices can be sorted instead."""
+    most = [op.vector([size]).range.high for size in (length, count)]
+    if max(most) > FLOAT32_EXACT - 2:
+        if isinstance(count, Expr):
+            remedy = remedies.fix_axes(op.rewriter.model.graph, bounds_will_do=True)
+            text = f"{op.node.op_type} compares each position with each index, as their number has no bound."
+            op.note("cost", f"{text} {remedy}" if remedy else text)
+        return most[1] <= FLOAT32_EXACT - 2 and isinstance(length, Expr) and most[1] ** 2 > _MOST_PAIRS
+    return most[0] * most[1] * (width if isinstance(width, int) else 1) > _MOST_PAIRS
+
+
+def _scatter_by_sorting(op: Builder, data: Expr, rows: Expr, updates: Expr, reduction: str) -> Expr:
+    """Of matrices. Sorted by their row, the updates form runs, which are combined by doubling."""
+    keys, count = rows.cast(FLOAT32, exact=True), int(op.vector([rows.dim(0)]).range.high)
+    if not keys.is_static:  # Up to the bound, with updates that go nowhere.
+        spare = op.Min(np.arange(count), rows.dim(0))
+        keys, updates = pad_axis(keys, 0, 0, 1, -1).take(spare), pad_axis(updates, 0, 0, 1).take(spare)
+    keys, order = op.emit("TopK", [keys, [count]], {"largest": 0}, outputs=2)
+    positions = op.iota(data.dim(0), FLOAT32)
+    ends = count_up_to(keys, positions)
+    last = op.Max(ends - 1, 0)
+    is_written = keys.take(last).equals(positions)
+    if reduction == "none":
+        return op.Where(is_written.unsqueeze(1), updates.take(order.take(last)), data)
+    combine = _COMBINE[reduction]
+    # A neutral row comes first, for whatever has nothing to combine with.
+    runs = pad_axis(updates.take(order), 0, 1, 0, _neutral(data, updates, combine))
+    keys, places = pad_axis(keys, 0, 1, 0, -2), op.iota(count + 1, INT32)
+    for distance in (2**step for step in range((count - 1).bit_length())):
+        earlier = op.Max(places - distance, 0)
+        runs = op.emit(combine, [runs, runs.take(op.Where(keys.take(earlier).equals(keys), earlier, 0))])[0]
+    result = op.emit(combine, [data, runs.take(op.Where(is_written, ends, 0))])[0]
+    if reduction != "mean":
+        return result
+    return _mean(result, (ends - count_up_to(keys.slice(0, 1), positions - 1)).cast(data.dtype).unsqueeze(1))
+
+
 def _scatter_at_run_time(op: Builder, data: Expr, indices: Expr, updates: Expr, reduction: str) -> Expr:
     """Along the middle axis of three.
 
@@ -97,6 +141,36 @@ def _scatter_at_run_time(op: Builder, data: Expr, indices: Expr, updates: Expr, 
     )
     result = op.emit(combine, [data, gathered])[0]
     return _mean(result, hit.cast(data.dtype).sum(2, keepdims=False)) if reduction == "mean" else result
+
+
+def _before_repeating(x: Expr) -> Expr:
+    """What it repeats along some axes, if it does, with axes of length one there."""
+    if (node := x.made_by("Cast", "Expand", "Tile", "Gather")) is None:
+        return x
+    source = x.op.operands(node)[0]
+    if node.op_type == "Cast":
+        smaller = _before_repeating(source)
+        return x if smaller is source else smaller.cast(x.dtype, exact=EXACT_CAST in node.meta)
+    source = source.unsqueeze(*range(x.rank - source.rank)) if node.op_type == "Expand" else source
+    if node.op_type == "Gather" and source.sizes[node.attributes.get_int("axis", 0)] != 1:
+        return x
+    fits = source.rank == x.rank and all(a in (1, b) for a, b in zip(source.sizes, x.sizes, strict=True))
+    return _before_repeating(source) if fits else x
+
+
+@lowering("ScatterElements")
+def scatter_of_whole_rows(
+    op: Builder, data: Expr, indices: Expr, updates: Expr, *, axis: int, reduction: str
+) -> Expr | None:
+    """As a graph network sums its messages: one index for each row, repeated along it."""
+    axis, rows = axis % data.rank, _before_repeating(indices)
+    others = [a for a in range(data.rank) if a != axis]
+    if not others or rows is indices or rows.sizes[axis] != indices.sizes[axis]:
+        return None
+    if any(rows.sizes[a] != 1 or updates.sizes[a] != data.sizes[a] for a in others):
+        return None
+    moved = data.move_axis(axis, 0), rows.cast(INT64).reshape(-1, 1), updates.move_axis(axis, 0)
+    return op.ScatterND(*moved, reduction=reduction).move_axis(0, axis)
 
 
 @lowering("ScatterElements", "ScatterND", keeps_precision=True)
@@ -127,9 +201,11 @@ def scatter_nd(op: Builder, data: Expr, indices: Expr, updates: Expr, *, reducti
         coordinates = indices.array.reshape(-1, depth).T
         rows = np.ravel_multi_index(tuple(coordinates), [data.length(a) for a in range(depth)], mode="wrap")
         return scatter_rows(op, table, np.asarray(rows), written, reduction).reshape_like(data)
-    rows_at_run_time = flat_coordinates(indices, data.dims(0, depth)).reshape(1, -1, 1)
-    result = _scatter_at_run_time(op, table.unsqueeze(0), rows_at_run_time, written.unsqueeze(0), reduction)
-    return result.reshape_like(data)
+    places = flat_coordinates(indices, data.dims(0, depth)).reshape(-1)
+    if _is_many(op, table.dim(0), written.dim(0), 1 if reduction == "none" else width):
+        return _scatter_by_sorting(op, table, places, written, reduction).reshape_like(data)
+    operands = table.unsqueeze(0), places.reshape(1, -1, 1), written.unsqueeze(0)
+    return _scatter_at_run_time(op, *operands, reduction).reshape_like(data)
 
 
 @lowering("ScatterElements")
@@ -146,6 +222,17 @@ def scatter_elements(
         rows = np.ravel_multi_index(tuple(coordinates), shape, mode="wrap").ravel()
         return scatter_rows(op, data.reshape(-1), rows, updates.reshape(-1), reduction).reshape(*shape)
     indices = from_start(indices, shape[axis])
+    is_long = _is_many(op, shape[axis], indices.dim(axis), 1)
+    if data.is_static and indices.is_static and data.size < FLOAT32_EXACT - 2:
+        is_long |= (
+            min(shape[axis], indices.length(axis)) > _SHORT_AXIS and indices.size * shape[axis] > _MOST_PAIRS
+        )
+        if is_long:
+            places = flat_positions(data, indices, axis).reshape(-1)
+            columns = data.reshape(-1, 1), places, updates.reshape(-1, 1)
+            return _scatter_by_sorting(op, *columns, reduction).reshape(*shape)
+    elif is_long and data.rank == 1:
+        return _scatter_by_sorting(op, data.unsqueeze(1), indices, updates.unsqueeze(1), reduction).squeeze(1)
     shorter = [a for a in range(data.rank) if a != axis and indices.sizes[a] != data.sizes[a]]
     if shorter:
         spare = [shape[a] - indices.dim(a) if a in shorter else 0 for a in range(data.rank)]
@@ -173,14 +260,6 @@ def cache_update(
         0, length + count - 1
     )
     return op.GatherElements(op.concat([cache, update], axis), source.expand(*cache.dims()), axis=axis)
-
-
-@lowering("MaxUnpool")
-def max_unpool(op: Builder, x: Expr, indices: Expr, shape: Expr | None, **_: object) -> Expr:
-    wanted = shape.tolist() if shape is not None else op.result.shape
-    zeros = x.like([0]).expand(math.prod(wanted))
-    positions = indices.assume(0, math.prod(wanted) - 1).reshape(-1)
-    return op.ScatterElements(zeros, positions, x.reshape(-1)).reshape(*wanted)
 
 
 @lowering("Col2Im")

@@ -17,7 +17,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ir_tools import operators
-from ir_tools.dtypes import BOOL, INT64
+from ir_tools.dtypes import BOOL, INT32, INT64
 from ir_tools.graphs import producer
 from passes.declined import Declined, require
 from passes.lowerings.indexing import from_start_unchecked
@@ -405,6 +405,16 @@ def padded_scatter(op: Builder, x: Expr, indices: Expr, updates: Expr, *, axis: 
     plain = Trimmed(plain, axis, places.count).masked(np.array(spare))
     y = op.again(pad_axis(data, axis, 0, 1), plain, values.padded)[0].slice(axis, 0, room)
     return _trim(y, axis, table.count) if table else y
+
+
+@lowering("RNN", "GRU", "LSTM")
+def padded_recurrence(op: Builder, x: Expr, *others: Expr | None, layout: int, **_: Any) -> list[Any]:
+    part = _only(x, *others)
+    require(part.axis == layout, "the number of its samples varies")
+    w, r, bias, lengths, *states = [*others, None, None][: max(len(others), 4)]
+    lengths = lengths or part.count.cast(INT32).expand(part.padded.length(1 - layout))
+    y, *finals = op.again(part.padded, w, r, bias, lengths, *states)
+    return [_trim(y, layout, part.count), *finals]
 
 
 @lowering("NonZero")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import onnx_ir as ir
 
@@ -23,12 +23,13 @@ from passes.partition.stages import PartitionStage
 from passes.pipeline.conversion import Conversion, read_model, too_large
 from passes.pipeline.pipeline_files import LEGALIZE
 from passes.pipeline.runnable import Pipeline
+from passes.remedy import Action, Remedy
 from passes.report import survey
 from passes.report.data import StageSummary
 from passes.report.report import Report
 from passes.targets.target import Target
 
-_LOWERING_PASSES = ("narrow-int64", LEGALIZE)
+_LOWERING_PASSES = ("fix-sizes", "narrow-int64", LEGALIZE)
 """The model is split as it is before the first of these."""
 
 
@@ -47,6 +48,7 @@ def split_model(
         strip_stack_traces(conversion.model)  # The fallback's stages go out with the target's.
     model, notes = read_model(conversion.model).model, list(conversion.context.notes)
     _drop_redundant_outputs(conversion.model.graph)
+    conversion.context.splits_off_costly = True
     try:
         for name in steps:
             after_pass(name)
@@ -61,7 +63,7 @@ def split_model(
         del report.passes[shared:]
         report.notes = notes
         _merge_reports(report, parts)
-        report.notes += _warnings(parts, *backend_names(target))
+        report.notes += _warnings(parts, report.before.inputs, *backend_names(target))
     else:
         parts = [Part(conversion, serialized, True, sum(Costs(model).arithmetic.values()))]
     with conversion.guard("partitioning"):
@@ -103,9 +105,16 @@ def _cause_name(cause: Obstacle) -> str:
     return f"{cause.operator} {cause.node!r}" if cause.operator in ("input", "output") else cause.operator
 
 
-def _warnings(parts: Sequence[Part], on_target: str, rest: str) -> Iterator[Note]:
+def _names_given_inputs(fix: Remedy, inputs: Container[str]) -> bool:
+    """Whether it declares or allows something. A stage's own inputs are inner values of the user's model."""
+    if fix.code in (Action.DECLARE_RANGE, Action.NARROW_RANGE, Action.FIX_INPUT):
+        return all(flag.value.rpartition(":")[0] in inputs for flag in fix.flags)
+    return fix.declares_something or fix.code == Action.RAISE_LIMIT
+
+
+def _warnings(parts: Sequence[Part], inputs: Container[str], on_target: str, rest: str) -> Iterator[Note]:
     """Says what a flag would bring back to the target, and when nothing is left on it."""
-    flags = {c.fix: c for part in parts for c in part.causes if c.fix and c.fix.flags}
+    flags = {c.fix: c for part in parts for c in part.causes if c.fix and _names_given_inputs(c.fix, inputs)}
     for cause in flags.values():
         yield Note("warning", f"work is on {rest} because of {cause}")
     if not any(part.on_target for part in parts):

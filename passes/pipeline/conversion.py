@@ -16,27 +16,35 @@ import onnx_ir as ir
 
 from ir_tools.inference import CACHE_KEY, InferenceCache
 from ir_tools.loading import LoadedModel, ModelSource, load_model
+from ir_tools.operators import CLASSICAL
 from ir_tools.saving import FILE_LIMIT_KEY, MAX_INLINE_BYTES, SerializedModel
 from ir_tools.stack_traces import strip_stack_traces
 from ir_tools.wellformed import MalformedModelError, root_cause
 from passes.bugs import describe_bug
 from passes.context import CONTEXT_KEY, Context, CpuFallback
+from passes.edits.cutting import cut_at
+from passes.edits.input_values import fix_inputs
+from passes.edits.plain_outputs import make_outputs_plain
 from passes.errors import ConversionError, InvalidModelError, PassesError, UsageError
 from passes.interface_map import Interface, InterfaceMap, record_changes
 from passes.legalization.goal import GOAL_KEY, Goal
 from passes.obstacle import Code, Obstacle
 from passes.pipeline.inputs import Declarations, apply_declarations, freeze_initializers
+from passes.pipeline.keeping import keep, unmark
 from passes.pipeline.pipeline_files import LEGALIZE
 from passes.pipeline.seal import break_seal, is_sealed, recipe_text, seal
 from passes.remedy import Action, Remedy, advice
 from passes.report import survey
-from passes.report.data import PassRecord
+from passes.report.data import Estimate, PassRecord
 from passes.report.report import Report
 from passes.rewriting.names import label, values_of
 from passes.rewriting.rule import Rule
+from passes.rewriting.workbench import Limits
 from passes.suggestions import unknown_name
 from passes.targets.target import Target
 from passes.wording import format_bytes
+
+_INFER_TYPES = "infer-types"
 
 
 class Stage(NamedTuple):
@@ -76,18 +84,38 @@ class Conversion:
         self.sources = loaded.sources.including(pipeline.files)
         self._stages = pipeline.stages
         self.context = Context(has_target=pipeline.target is not None)
-        self._goal = Goal(pipeline.target, pipeline.lowerings)
+        limits = (
+            getattr(stage.transform, "limits", Limits()) for stage in self._stages if stage.name == LEGALIZE
+        )
+        self._goal = Goal(pipeline.target, pipeline.lowerings, next(limits, Limits()))
         self._is_known_legal = False
         self._cache = InferenceCache()
+        self._first_estimate: Estimate | None = None
         before = survey.summarize(self.model, loaded.nbytes)
         self._node_count = before.nodes
         target_name = pipeline.target.name if pipeline.target else None
         self.report = Report(pipeline=pipeline.name, target=target_name, before=before, after=before)
         self.context.written_names = frozenset(value.name for value in values_of(self.model.graph))
-        self.modified = freeze_initializers(self.model, self.context)
+        self._declared = declared or pipeline.declared
+        self.modified = self._prepare(self._declared)
         self._interface = Interface.of(self.model)
-        self.modified |= apply_declarations(self.model, declared or pipeline.declared, self.context)
         self.model.graph.name = self.model.graph.name or "main"
+
+    def _prepare(self, declared: Declarations) -> bool:
+        """Gives the model the inputs and outputs that were asked for, and those that a target can have."""
+        model, context, target = self.model, self.context, self._goal.target
+        fixed = fix_inputs(model, declared.input_values)
+        for name, value in fixed.items():
+            context.note("assumption", f"input {name!r} is always {value!s:.80}")
+        modified = freeze_initializers(model, context)
+        modified |= apply_declarations(model, declared, context)
+        modified |= cut_at(model, declared.cut_at)
+        if target is not None and not target.has(f"{CLASSICAL}.ZipMap"):
+            for text in make_outputs_plain(model):
+                context.note("interface", text)
+                modified = True
+        keep(model, declared.keep, context)
+        return modified or bool(fixed)
 
     def continued(
         self,
@@ -99,7 +127,7 @@ class Conversion:
         """A conversion of one part of this model, which has the given passes still to go."""
         other = copy.copy(self)
         other.model, other._stages, other._is_known_legal = part.model, tuple(stages), False
-        other._goal = Goal(target, self._goal.lowerings)
+        other._goal = Goal(target, self._goal.lowerings, self._goal.limits)
         other.context = Context(
             has_target=True,
             written_names=self.context.written_names,
@@ -159,6 +187,8 @@ class Conversion:
             record = PassRecord(stage.name, seconds, modified, nodes_before, self._node_count, rewrites)
             self.report.passes.append(record)
         self.modified |= modified
+        if stage.name == _INFER_TYPES and self._first_estimate is None:
+            self._first_estimate = survey.estimate(self.model)
         is_proof = stage.name == LEGALIZE and getattr(stage.transform, "strict", True)
         self._is_known_legal = is_proof or (self._is_known_legal and not modified)
 
@@ -185,6 +215,8 @@ class Conversion:
         with self.guard("the final check"):
             if obstacles:
                 raise ConversionError(obstacles)
+            if self._declared.keep:
+                unmark(self.model)
             target = self._goal.target
             if target and target.published:
                 self.modified |= strip_stack_traces(self.model)
@@ -202,6 +234,10 @@ class Conversion:
                 )
                 reason = f"the result would not be valid ONNX: {error[:600]}"
                 raise ConversionError([_of_the_graph(self.model, Code.INVALID_RESULT, reason, fix)])
+            last = survey.estimate(self.model)
+        self.report.estimates = (
+            {"before": self._first_estimate, "after": last} if self._first_estimate else {}
+        )
         self._record(serialized.nbytes, ())
         return serialized
 

@@ -31,6 +31,9 @@ class Declarations:
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     dims: Mapping[str, int | tuple[int, int]] = field(default_factory=dict)
     input_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    input_values: Mapping[str, Any] = field(default_factory=dict)
+    cut_at: Sequence[str] = ()
+    keep: Sequence[str] = ()
 
 
 def is_bound(size: object) -> bool:

@@ -16,10 +16,12 @@ from passes.typed_values import JsonSchema
 BUILT_IN_CLASSES = {
     "canonicalize-batchnorm": "CanonicalizeBatchNormPass",
     "fix-cache": "FixCachePass",
+    "fix-sizes": "FixSizesPass",
     "fold-constants": "FoldConstantsPass",
     "infer-types": "InferTypesPass",
     "legalize": "LegalizePass",
     "narrow-int64": "NarrowInt64Pass",
+    "pad-outputs": "PadOutputsPass",
     "repair-types": "RepairTypesPass",
     "shorten-names": "ShortenNamesPass",
     "simplify": "SimplifyPass",

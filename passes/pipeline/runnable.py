@@ -14,11 +14,12 @@ from passes.errors import PassesError, UsageError
 from passes.pipeline.conversion import Conversion, Stage, read_model
 from passes.pipeline.inputs import Declarations, is_bound
 from passes.pipeline.pass_specs import built_in_class, name_of_class
-from passes.pipeline.pipeline_files import Recipe, Step
+from passes.pipeline.pipeline_files import LEGALIZE, Recipe, Step
 from passes.rewriting.rule import Rule
 
 _FIXED_AXES = "passes.fixed_axes"
-_FIX_CACHE = "fix-cache"
+_FIX_CACHE, _FIX_SIZES, _PAD_OUTPUTS = "fix-cache", "fix-sizes", "pad-outputs"
+_NEED_PADDING = (_FIX_SIZES, "narrow-int64", "to-float16", LEGALIZE)
 
 
 class Pipeline(ir.passes.InPlacePass):
@@ -63,16 +64,31 @@ class Pipeline(ir.passes.InPlacePass):
             model.metadata_props.update(result.metadata_props)
         return ir.passes.PassResult(model, modified)
 
-    def with_cache_length(self, length: int | None) -> Pipeline:
-        """The same, with `fix-cache` as its first pass."""
-        if length is None:
-            return self
-        fixing, other = _instantiate(built_in_class(_FIX_CACHE)(length=length)), copy.copy(self)
-        other.stages = (fixing, *(stage for stage in self.stages if stage.name != _FIX_CACHE))
+    def asking(self, declared: Declarations, cache_length: int | None, pad_outputs: int | None) -> Pipeline:
+        """The same with other declarations, and with the passes for those lengths."""
+        other, stages = copy.copy(self), list(self.stages)
+        if cache_length is not None:
+            stages = [
+                _built_in(_FIX_CACHE, length=cache_length),
+                *(s for s in stages if s.name != _FIX_CACHE),
+            ]
+        if pad_outputs is not None:
+            stages = [stage for stage in stages if stage.name != _PAD_OUTPUTS]
+            place = next((i for i, stage in enumerate(stages) if stage.name in _NEED_PADDING), len(stages))
+            lacks_fixing = self.target is not None and all(stage.name != _FIX_SIZES for stage in stages)
+            stages[place:place] = [
+                _built_in(_PAD_OUTPUTS, rows=pad_outputs),
+                *[_built_in(_FIX_SIZES)] * lacks_fixing,
+            ]
+        other.declared, other.stages = declared, tuple(stages)
         return other
 
     def __repr__(self) -> str:
         return f"<Pipeline {self.name}: {', '.join(stage.name for stage in self.stages)}>"
+
+
+def _built_in(name: str, **options: int) -> Stage:
+    return Stage(name, built_in_class(name)(**options))
 
 
 def _instantiate(step: Step | ir.passes.PassBase) -> Stage:

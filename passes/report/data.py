@@ -26,6 +26,16 @@ class ModelSummary:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """From shapes alone, with a guess for each dynamic size."""
+
+    work: int
+    """Operations, and elements that are copied."""
+    largest: int
+    """The elements of the largest tensor."""
+
+
+@dataclass(frozen=True)
 class InterfaceChange:
     kind: str
     """Either "input" or "output"."""
@@ -88,6 +98,8 @@ class ReportData:
     """The model's path, if it came from a file."""
     before: ModelSummary
     after: ModelSummary
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """Under "before" and "after". Empty unless the pipeline has `infer-types`, and converts the model."""
     interface_changes: list[InterfaceChange] = field(default_factory=list)
     interface_map: dict[str, dict[str, str]] = field(default_factory=dict)
     """Under "feeds" and "results": for each input and output of the result, its name in the original."""

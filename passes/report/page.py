@@ -73,9 +73,15 @@ def _outcome(report: ReportData) -> str:
 def _figures(report: ReportData) -> Iterator[Markup]:
     before, after = report.before, report.after
     sizes = (format_bytes(size) for size in (before.bytes, after.bytes) if size is not None)
+    estimates = report.estimates.values()
+    estimated = (
+        ("operations, estimated", " → ".join(f"{each.work:.2g}" for each in estimates)),
+        ("elements in the largest tensor", " → ".join(f"{each.largest:,}" for each in estimates)),
+    )
     for label, figure in (
         ("nodes", f"{before.nodes:,} → {after.nodes:,}"),
         ("size", " → ".join(sizes)),
+        *(estimated if estimates else ()),
         ("rewrites", f"{sum(len(record.rewrites) for record in report.passes):,}"),
         ("obstacles", f"{len(report.obstacles):,}"),
     ):

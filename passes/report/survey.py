@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 import onnx_ir as ir
 
 from ir_tools import graphs
+from ir_tools.costs import cost_of
 from ir_tools.dtypes import type_name
 from ir_tools.wellformed import bodies
 from passes.obstacle import Obstacle
-from passes.report.data import InterfaceChange, ModelSummary, Neighbor, Neighborhood
+from passes.report.data import Estimate, InterfaceChange, ModelSummary, Neighbor, Neighborhood
 
 _REACH = 2
 _WIDEST_LAYER = 4
@@ -39,6 +40,11 @@ def summarize(model: ir.Model, nbytes: int | None) -> ModelSummary:
         },
         outputs={str(value.name): _type_of(value) for value in model.graph.outputs},
     )
+
+
+def estimate(model: ir.Model) -> Estimate:
+    cost = cost_of(list(model.graph))
+    return Estimate(cost.work, cost.largest)
 
 
 def interface_changes(before: ModelSummary, after: ModelSummary) -> list[InterfaceChange]:

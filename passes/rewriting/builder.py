@@ -101,11 +101,16 @@ class Builder:
         """The type to turn booleans into, in order to add or compare them."""
         return self.rewriter.counting_type
 
+    def has(self, operator: str) -> bool:
+        """Whether the target runs some form of the operator, to choose between two algorithms."""
+        return self.rewriter.has(operator)
+
     def check_unroll(self, steps: int) -> None:
         """Declines a loop that is too long to write out."""
         if steps > self.most_unrolled:
             reason = f"writing it out takes {steps} steps or more, and the limit is {self.most_unrolled}"
             raise Declined(reason, raise_limit("max_unroll", steps))
+        self.rewriter.draft.unrolled.append(steps)
 
     def check_positions(self, count: int) -> None:
         """Declines an axis that is too long to have a table of its positions."""
@@ -251,6 +256,10 @@ class Builder:
                 mapped.update(zip(node.outputs, self.rewriter.settle(copy, newest_form=False), strict=True))
         results = [mapped.get(v, v) if index in wanted else None for index, v in enumerate(graph.outputs)]
         return [value and Expr(self, value) for value in results]
+
+    def tentatively(self) -> contextlib.AbstractContextManager[None]:
+        """If the block is declined, all that it built is undone, and the rule may go another way."""
+        return self.rewriter.tentatively()
 
     @contextlib.contextmanager
     def speculating(self) -> Iterator[None]:

@@ -16,6 +16,7 @@ from ir_tools.graphs import producer
 from ir_tools.ranges import Interval
 from ir_tools.symbolic import Dims, dims_of, static_dims
 from passes.declined import Declined
+from passes.rewriting import remedies
 
 TO_THE_END = 2**63 - 1
 
@@ -27,6 +28,12 @@ IF_PRESENT = "passes.if-present"
 
 If the target lacks its operator, lowering it would only lead back, by a long way.
 """
+
+ONLY_NATIVE = "passes.only-native"
+"""Marks, in `node.meta`, a drafted node that is of no use unless the target takes it as it is."""
+
+AS_GIVEN = "passes.as-given"
+"""Marks, in `node.metadata_props`, a node that the user keeps. It is legal, and no rule touches it."""
 
 KEEP = "passes.keep"
 """Marks, in `node.meta`, a drafted node that is needed though it changes nothing.
@@ -120,7 +127,7 @@ class Expr:
         if array is None:
             raise Declined(
                 "an operand that must be known when converting is computed at run time",
-                "Export the model with that operand as a constant.",
+                remedies.fix_values([self.value]) or "Export the model with that operand as a constant.",
             )
         return array
 
@@ -147,7 +154,8 @@ class Expr:
         return self
 
     def made_by(self, *op_types: str) -> ir.Node | None:
-        return producer(self.value, *op_types)
+        node = producer(self.value, *op_types)
+        return None if node is None or AS_GIVEN in node.metadata_props else node
 
     @property
     def behind_views(self) -> Expr:

@@ -9,10 +9,14 @@ import onnx_ir as ir
 from ir_tools import operators
 from ir_tools.dtypes import kind
 from ir_tools.graphs import values_read
-from ir_tools.symbolic import dims_of, static_dims
+from ir_tools.symbolic import dims_of, element_count, static_dims
 from passes.remedy import Action, Flag, Remedy
 
+MAIN_GRAPH = "passes.main"
+"""Marks it, in `graph.meta`."""
+
 _MOST_VALUES_SEARCHED = 300
+_MOST_TO_TYPE = 8
 _BOUNDED_ANYWAY = operators.COMPARISONS | {"Shape", "Size", "ArgMax", "ArgMin", "NonZero"}
 
 
@@ -35,23 +39,50 @@ def fix_axes(graph: ir.Graph, *, bounds_will_do: bool = False) -> Remedy | None:
     return Remedy(action, tuple(dict.fromkeys(flags))) if flags else None
 
 
-def _inputs_behind(values: Iterable[ir.Value]) -> set[ir.Value]:
-    """The graph inputs that the values depend on. In a deep graph the search stops, and all are named."""
+def _inputs_behind(
+    values: Iterable[ir.Value], ends: Container[str] = _BOUNDED_ANYWAY
+) -> set[ir.Value] | None:
+    """The model's inputs that the values depend on, short of those operators. None if the way is long."""
     waiting = list(values)
     seen = set(waiting)
     while waiting:
+        if len(seen) > _MOST_VALUES_SEARCHED:
+            return None
         node = waiting.pop().producer()
-        if node is not None and node.graph is not None and len(seen) > _MOST_VALUES_SEARCHED:
-            return set(node.graph.inputs)
-        fresh = set() if node is None or node.op_type in _BOUNDED_ANYWAY else set(values_read(node)) - seen
+        fresh = set() if node is None or node.op_type in ends else set(values_read(node)) - seen
         seen |= fresh
         waiting += fresh
-    return {value for value in seen if value.is_graph_input()}
+    return {value for value in seen if _is_fed(value)}
+
+
+def _is_fed(value: ir.Value) -> bool:
+    """The input of a loop's body is nothing that a flag can name."""
+    return value.is_graph_input() and value.graph is not None and MAIN_GRAPH in value.graph.meta
+
+
+def _all_inputs_behind(values: Iterable[ir.Value]) -> set[ir.Value]:
+    """Without the search: every input of the model."""
+    for value in values:
+        while (node := value.producer()) is not None and (sources := values_read(node)):
+            if node.graph is not None and MAIN_GRAPH in node.graph.meta:
+                return set(node.graph.inputs)
+            value = next((source for source in sources if source.producer()), sources[0])
+    return set()
+
+
+def fix_values(values: Iterable[ir.Value]) -> Remedy | None:
+    """The flags that make the values constants, if they follow from inputs of a few numbers."""
+    inputs = _inputs_behind(values, ("Shape", "Size"))
+    if not inputs or not all(0 < (element_count(value) or 0) <= _MOST_TO_TYPE for value in inputs):
+        return None
+    given = sorted(f"{value.name}:{','.join(['VALUE'] * (element_count(value) or 0))}" for value in inputs)
+    return Remedy(Action.FIX_INPUT, tuple(Flag("--input-value", text) for text in given))
 
 
 def declare_ranges(values: Iterable[ir.Value], bounded: Container[ir.Value]) -> Remedy:
     """The flags that bound the inputs which the values are computed from. Integer inputs are asked first."""
-    behind = [value for value in _inputs_behind(values) if value.name]
+    found = _inputs_behind(values := list(values))
+    behind = [value for value in (_all_inputs_behind(values) if found is None else found) if value.name]
     inputs = [value for value in behind if kind(value.dtype) == "int"]
     if all(value in bounded for value in inputs):
         inputs += [value for value in behind if kind(value.dtype) == "float"]

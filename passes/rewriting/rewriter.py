@@ -7,8 +7,9 @@ no trace.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from passes.context import Rewrite
 from passes.declined import Declined, require
 from passes.opsets.older_forms import BECAME_INPUTS, respell
 from passes.rewriting.builder import Builder
-from passes.rewriting.expr import Expr
+from passes.rewriting.expr import AS_GIVEN, Expr
 from passes.rewriting.names import label, operator_name, values_of
 from passes.rewriting.rule import Rule
 from passes.rewriting.workbench import Draft, Step, Workbench
@@ -46,6 +47,7 @@ class Mark(NamedTuple):
     nodes: int
     notes: int
     rules: int
+    unrolled: int
     facts: tuple[int, int]
     fold_budget: int
 
@@ -98,7 +100,8 @@ class Rewriter(Workbench):
     def visit(self, node: ir.Node) -> None:
         self.inference.infer(node)
         self.visiting = node
-        if any(map(is_used, node.outputs)) and (replacement := self.rewrite(node)) is not None:
+        is_open = any(map(is_used, node.outputs)) and AS_GIVEN not in node.metadata_props
+        if is_open and (replacement := self.rewrite(node)) is not None:
             self.commit(node, replacement)
             return
         if (inner := subgraphs(node)) and self.enter(node):
@@ -123,7 +126,7 @@ class Rewriter(Workbench):
             self.inference.infer(node)
             if newest_form and node in self.inference.malformed:
                 raise Declined(f"it would need a malformed {node.op_type}: {self.inference.malformed[node]}")
-            replacement = self.rewrite(node)
+            replacement = None if AS_GIVEN in node.metadata_props else self.rewrite(node)
         except Exception:
             detach(node)
             raise
@@ -177,14 +180,25 @@ class Rewriter(Workbench):
     def mark(self) -> Mark:
         draft = self.draft
         budget = self.context.fold_budget.total
-        return Mark(len(draft.nodes), len(draft.notes), len(draft.rules), self.ranges.mark(), budget)
+        lengths = len(draft.nodes), len(draft.notes), len(draft.rules), len(draft.unrolled)
+        return Mark(*lengths, self.ranges.mark(), budget)
 
     def roll_back(self, mark: Mark) -> None:
         draft = self.draft
         self.discard(draft.nodes[mark.nodes :])
         del draft.nodes[mark.nodes :], draft.notes[mark.notes :], draft.rules[mark.rules :]
+        del draft.unrolled[mark.unrolled :]
         self.ranges.roll_back(mark.facts)
         self.context.fold_budget.total = mark.fold_budget
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        mark = self.mark()
+        try:
+            yield
+        except Declined:
+            self.roll_back(mark)
+            raise
 
     def first_match(self, rules: Iterable[Rule], node: ir.Node, reason: str = "") -> Replacement | None:
         for rule in rules:

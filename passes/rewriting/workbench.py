@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ir_tools.constants import constant_value
-from ir_tools.graphs import detach
+from ir_tools.graphs import detach, values_read
 from ir_tools.inference import Inference
 from ir_tools.inference.contents import MOST_ELEMENTS
 from ir_tools.needs import Need, Needs
@@ -19,6 +20,7 @@ from ir_tools.ranges import RangeAnalysis
 from passes.context import Context, NoteKind
 from passes.rewriting.names import Names
 from passes.rewriting.preparation import prepare
+from passes.rewriting.remedies import MAIN_GRAPH
 from passes.rewriting.rule import Rule
 from passes.targets.objection import Objection
 
@@ -28,6 +30,7 @@ class Limits:
     max_unroll: int = 1024
     max_constant_bytes: int = 1_000_000_000
     max_nodes: int = 200_000
+    max_tensor_bytes: int = 2**31
 
 
 class Step(NamedTuple):
@@ -42,6 +45,17 @@ class Draft:
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     """Those whose work is in it."""
+    unrolled: list[int] = field(default_factory=list)
+    """The steps that they wrote out."""
+
+    def needed_for(self, values: Iterable[ir.Value | None], first: int = 0) -> list[ir.Node]:
+        """Among the nodes from that one on."""
+        live, needed = set(values), []
+        for node in reversed(self.nodes[first:]):
+            if not live.isdisjoint(node.outputs):
+                needed.append(node)
+                live.update(values_read(node))
+        return needed
 
 
 class Workbench:
@@ -51,6 +65,7 @@ class Workbench:
     def __init__(self, model: ir.Model, context: Context) -> None:
         self.model, self.context = model, context
         self.modified = prepare(model)
+        model.graph.meta[MAIN_GRAPH] = True
         self.inference = Inference(model)
         self.ranges = self.new_ranges()
         self.draft = Draft()
@@ -88,6 +103,10 @@ class Workbench:
     def names(self) -> Names:
         return Names(self.model.graph)
 
+    def has(self, operator: str) -> bool:
+        """Whether the target runs some form of the operator."""
+        return True
+
     def being_replaced(self) -> list[ir.Node]:
         """The nodes that rules are at work on, outermost first."""
         return [step.node for step in self.steps]
@@ -118,6 +137,9 @@ class Workbench:
     def discard(self, nodes: Sequence[ir.Node]) -> None:
         for node in nodes:
             detach(node)
+
+    def tentatively(self) -> AbstractContextManager[None]:
+        raise NotImplementedError
 
     def settle(self, node: ir.Node, *, newest_form: bool) -> list[ir.Value | None]:
         """Takes a new node into the draft, or whatever it rewrites to. Gives the values that stand for it."""

@@ -73,6 +73,7 @@ HAZARDS: dict[str, tuple[type[HazardSettings], str]] = {
     ),
     "empty-reductions": (HazardSettings, "Leaves a sum or product over an empty axis unwritten"),
     "empty-outputs": (HazardSettings, "Cannot load a model that only gives out an empty constant"),
+    "inclusive-overlap": (HazardSettings, "Suppresses a box whose overlap equals the threshold"),
     "size-formulas": (
         HazardSettings,
         "Keeps shapes as formulas, matches only those spelled alike, and cannot index an inner axis by a sum",

@@ -15,7 +15,12 @@ import onnx_ir as ir
 
 from ir_tools import dtypes, operators
 from ir_tools.constants import array_of, tensor_of
-from ir_tools.data_dependence import depends_on_data, makes_data_size_inside
+from ir_tools.data_dependence import (
+    depends_on_data,
+    has_trips_from_data,
+    makes_data_size,
+    makes_data_size_inside,
+)
 from ir_tools.dependence import reads_input_elements
 from ir_tools.graphs import all_nodes, producer, subgraphs
 from ir_tools.inference.control_flow import runs_to_count
@@ -318,6 +323,11 @@ class NodeScope:
     def model_has_data_sizes(self) -> bool:
         """Whether any size in the model depends on the elements of an input."""
         return self._has_data_sizes()
+
+    @property
+    def size_from_data(self) -> bool:
+        """Whether the node is where such a size comes about."""
+        return makes_data_size(self._node) or has_trips_from_data(self._node)
 
     @property
     def sizes_vary_inside(self) -> bool:

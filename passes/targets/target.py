@@ -197,6 +197,11 @@ class Target:
     def web_provider(self) -> str | None:
         return self.declared_web_provider or IN_A_BROWSER.get(self.consumer or "")
 
+    def has(self, operator: str) -> bool:
+        """Whether it runs some form of the operator."""
+        support = self.operators.get(operator)
+        return support is not None and all(fault.when is not None for fault in support.faults)
+
     @functools.cached_property
     def types(self) -> Types:
         newest = self.max_ir_version

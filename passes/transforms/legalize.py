@@ -42,6 +42,9 @@ class LegalizePass(Transform):
         max_constant_bytes: Annotated[
             int, Key("the largest constant to make when nothing else is legal")
         ] = Limits.max_constant_bytes,
+        max_tensor_bytes: Annotated[
+            int, Key("the largest tensor that a lowering may add, beyond the node's own")
+        ] = Limits.max_tensor_bytes,
         expand_weights: Annotated[
             bool, Key("store quantized weights as floats, for a larger file that is not unpacked in each run")
         ] = False,
@@ -49,11 +52,14 @@ class LegalizePass(Transform):
         **target_limits: Annotated[int | None, Key("a limit that the target names")],
     ) -> None:
         self.target, self.strict, self.expand_weights = target, strict, expand_weights
-        self._limits = Limits(
-            max_unroll=max_unroll, max_nodes=max_nodes, max_constant_bytes=max_constant_bytes
+        self.limits = Limits(
+            max_unroll=max_unroll,
+            max_nodes=max_nodes,
+            max_constant_bytes=max_constant_bytes,
+            max_tensor_bytes=max_tensor_bytes,
         )
         self._target_limits = {name: limit for name, limit in target_limits.items() if limit is not None}
-        for name, limit in (vars(self._limits) | self._target_limits).items():
+        for name, limit in (vars(self.limits) | self._target_limits).items():
             if limit < 1:
                 raise UsageError(f"legalize: {name} must be positive")
 
@@ -61,7 +67,7 @@ class LegalizePass(Transform):
         goal = goal_of(model)
         goal.target = self._target(goal.target)
         options = {"strict": self.strict, "expand_weights": self.expand_weights}
-        return legalize(model, context, goal.target, goal.lowerings, self._limits, **options)
+        return legalize(model, context, goal.target, goal.lowerings, self.limits, **options)
 
     def _target(self, target: Target | None) -> Target:
         if self.target is not None:

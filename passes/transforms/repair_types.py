@@ -95,6 +95,10 @@ class _Repairer(Rewriter):
             and -1 in shape.flat
         ):
             self._change_inputs(node, {1: _keep_axes}, "-1 in its shape read as 'keep this axis'")
+        if node.op_type == "STFT" and (signal := node.inputs[0]) is not None and len(signal.shape or ()) == 2:
+            self._change_inputs(
+                node, {0: lambda x: x.unsqueeze(2)}, "a signal of two axes read as a real one"
+            )
         is_automatic = node.attributes.get_string("auto_pad", "NOTSET") not in ("NOTSET", "")
         if node.op_type.endswith("Pool") and is_automatic and node.attributes.pop("pads", None) is not None:
             self._change_inputs(node, {}, "pads beside auto_pad dropped, as ONNX Runtime ignores them")

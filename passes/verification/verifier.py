@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from passes.consumers import Consumer, ConsumerError, Execution, Feeds, as_file, open_consumer
 from passes.consumers.rounding import ROUNDED, with_rounding
+from passes.edits.replay import with_edits_of
 from passes.errors import UsageError
 from passes.interface_map import Interface, InterfaceMap
 from passes.recorded import as_metadata, recorded_bounds, recorded_ranges
@@ -70,6 +71,7 @@ def verify(
     A missing consumer or unfit feeds raise UsageError. `progress` is told of each step as it starts.
     A `runner` computes the values in place of `consumer`, and `converted` then only describes the interface.
     """
+    original = with_edits_of(converted, original)
     in_half = uses_half_precision(converted)
     if tolerance is None:
         tolerance = default_tolerance(original, converted, by_rms=in_half)

@@ -17,6 +17,7 @@ from passes.workarounds.constants import colliding_constants
 from passes.workarounds.defaults import misread_defaults
 from passes.workarounds.empty_axes import empty_outputs, empty_reductions
 from passes.workarounds.long_names import long_names
+from passes.workarounds.overlaps import inclusive_overlap
 from passes.workarounds.providers import inputs_beside_sizes, stale_outputs
 from passes.workarounds.pushed_transposes import pushed_transposes
 from passes.workarounds.recurrence import narrow_layers, sliced_states, widened_steps
@@ -35,6 +36,7 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
     "shared-kernels": shared_kernels,
     "empty-reductions": empty_reductions,
     "empty-outputs": empty_outputs,
+    "inclusive-overlap": inclusive_overlap,
     "size-formulas": size_formulas,
     "colliding-constants": colliding_constants,
     "split-factors": split_factors,

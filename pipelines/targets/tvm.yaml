@@ -21,6 +21,8 @@ hazards:
     reason: a sum or product over an axis that is empty at run time gives uninitialized memory
   empty-outputs:
     reason: a model that only gives out an empty constant of several axes does not load
+  inclusive-overlap:
+    reason: a box exactly at the overlap threshold is dropped
   size-formulas:
     reason: >-
       a shape is a tuple of formulas and no tensor, equal sizes match only if they are spelled alike, and a sum on
@@ -508,8 +510,18 @@ operators:
       - when: coordinate_transformation_mode == 'half_pixel' and spatial_scale != 1
         reason: the half-pixel offset is applied before the scale
   NonMaxSuppression:
+    constant: [max_output_boxes_per_class, iou_threshold, score_threshold]
     faults:
-      - reason: a box exactly at the overlap threshold is dropped, and thresholds given at run time are ignored
+      - when: not iou_threshold or not score_threshold or score_threshold.min < 0
+        reason: a box with a score of 0 or less is never dropped, and absent thresholds are taken for 0.5 and 0
+      - when: iou_threshold.max >= 1
+        reason: equal boxes are dropped even at a threshold of 1
+      - when: scores.nan
+        reason: a NaN upsets the sorting of the scores
+      - when: not scores.static or scores.size == 0
+        reason: its buffers need fixed sizes
+      - when: not max_output_boxes_per_class or not 0 < max_output_boxes_per_class.max <= scores.shape[2]
+        reason: it makes room for as many boxes as it may keep
 
   # Quantization. TVM 0.25 dequantizes to float32 whatever the scale's type.
   QuantizeLinear:
