@@ -106,6 +106,18 @@ def has_data_sizes(graph: ir.Graph) -> bool:
 
 def data_axes(graph: ir.Graph) -> dict[str, list[int]]:
     """For each output of an inferred graph that has any, the axes that an input's elements bear on."""
+    atoms = data_atoms(graph)
+    found = {str(value.name): axes_with(atoms, value) for value in graph.outputs}
+    return {name: axes for name, axes in found.items() if axes}
+
+
+def axes_with(atoms: set[object], value: ir.Value) -> list[int]:
+    sizes = enumerate(dims_of(value) or ())
+    return [axis for axis, size in sizes if not isinstance(size, int) and not atoms.isdisjoint(size.atoms)]
+
+
+def data_atoms(graph: ir.Graph) -> set[object]:
+    """The unknowns in the sizes of an inferred graph that an input's elements bear on."""
     # The values whose elements follow from those of an input, or from such a size.
     elements = {value for value in graph.inputs if tensor_of(value) is None}
     seen, tainted = set().union(*map(_atoms, graph.inputs)), set[object]()
@@ -123,15 +135,7 @@ def data_axes(graph: ir.Graph) -> dict[str, list[int]]:
             or (not is_measure and not elements.isdisjoint(read))
         ):
             elements.update(node.outputs)
-    found = {
-        str(value.name): [
-            axis
-            for axis, size in enumerate(dims_of(value) or ())
-            if not isinstance(size, int) and not tainted.isdisjoint(size.atoms)
-        ]
-        for value in graph.outputs
-    }
-    return {name: axes for name, axes in found.items() if axes}
+    return tainted
 
 
 def _atoms(value: ir.Value) -> set[object]:

@@ -32,7 +32,7 @@ from passes.workarounds import WORKAROUNDS, Hazard
 _AT_EDGE = (Code.ELEMENT_TYPE, Code.DYNAMIC_SIZE)
 """What a node inherits from the values that reach it."""
 _ABOUT_INPUTS = (Action.DECLARE_RANGE, Action.NARROW_RANGE, Action.FIX_INPUT)
-_DRASTIC = (Action.CUT_OFF, Action.KEEP)
+_DRASTIC = (Action.CUT_OFF, Action.KEEP, Action.FIX_INPUT)
 
 
 def to_newest_opset(legalizer: Legalizer) -> None:
@@ -86,7 +86,7 @@ def hopeless_obstacles(legalizer: Legalizer) -> Iterator[Obstacle]:
 
 
 def hardest_first(obstacles: Iterable[Obstacle]) -> list[Obstacle]:
-    """What costs a part of the model, or has no flag at all, comes before what a declaration removes."""
+    """What no flag removes, or costs a part of the model, comes before what a declaration removes."""
     return sorted(
         obstacles, key=lambda each: bool(each.fix and each.fix.flags and each.fix.code not in _DRASTIC)
     )
@@ -124,9 +124,13 @@ def remaining_obstacles(legalizer: Legalizer) -> list[Obstacle]:
         at_edge = failure is not None and failure.objection.code in _AT_EDGE
         if node.graph in stranded and (at_edge or node.op_type.startswith("Sequence")):
             continue  # A body that is not written out cannot have its inputs and outputs converted.
-        if failure is not None and (is_hopeless := legalizer.is_hopeless(node)):
+        if failure is None:
+            continue
+        if is_hopeless := legalizer.is_hopeless(node):
             failure = Failure(legalizer.legality.missing_operator(node))
-        if failure is not None and (is_hopeless or _is_a_cause(node, failure, read)):
+        elif failure.declined is not None and not legalizer.target.static_shapes:
+            is_hopeless = ways_out.asks_in_vain(node, failure.declined.remedy)
+        if is_hopeless or _is_a_cause(node, failure, read):
             explained = _explain(node, failure, legalizer, ways_out)
             found.append(
                 dataclasses.replace(explained, node=legalizer.failures.labels.get(node, label(node)))

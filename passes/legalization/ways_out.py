@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ir_tools import operators
 from ir_tools.constants import tensor_of
-from ir_tools.data_dependence import SIZE_OPERANDS, data_axes, makes_data_size
+from ir_tools.data_dependence import SIZE_OPERANDS, axes_with, data_atoms, data_axes, makes_data_size
 from ir_tools.dependence import Dependence, Dependences
 from ir_tools.graphs import all_nodes, subgraphs, values_read
 from ir_tools.schemas import standard_operators
@@ -32,6 +32,10 @@ class WaysOut:
 
     def for_node(self, node: ir.Node, objection: Objection, own: Remedy | None) -> Remedy | None:
         """`own` is the remedy of the target or of a rule. One that keeps the whole model comes first."""
+        if self.asks_in_vain(node, own):
+            own = Remedy(Action.SPLIT_OFF)
+        elif own is not None and own.code == Action.BOUND_AXES and self._has_bounds(own):
+            own = remedies.fix_axes(self._graph)
         if own is not None and own.code == Action.RAISE_LIMIT and self._legalizer.target.has("Loop"):
             return first_of(self._padding(node), own)
         if own is not None and own.flags:
@@ -45,6 +49,20 @@ class WaysOut:
         may_be_kept = is_foreign and is_given and node.domain != operators.CLASSICAL
         choices = self._fixed_inputs(node, objection), self._padding(node), keeping if may_be_kept else None
         return first_of(*choices, self.cut, own)
+
+    def asks_in_vain(self, node: ir.Node, remedy: Remedy | None) -> bool:
+        """Whether it is about the inputs' axes, and the node has a size that depends on their elements."""
+        is_about_axes = remedy is not None and remedy.code in (Action.FIX_AXES, Action.BOUND_AXES)
+        return is_about_axes and any(axes_with(self._data_atoms, value) for value in values_read(node))
+
+    @functools.cached_property
+    def _data_atoms(self) -> set[object]:
+        return data_atoms(self._graph)
+
+    def _has_bounds(self, remedy: Remedy) -> bool:
+        return all(
+            flag.value.rpartition("=")[0] in self._legalizer.context.axis_bounds for flag in remedy.flags
+        )
 
     def _fixed_inputs(self, node: ir.Node, objection: Objection) -> Remedy | None:
         wanted = objection.constant_inputs or (

@@ -80,14 +80,14 @@ def mean_of_small_integers(
 
 def _is_many(op: Builder, length: Any, count: Any, width: Any) -> bool:
     """Whether comparing each position with each index is too much, and the indices can be sorted instead."""
-    most = [op.vector([size]).range.high for size in (length, count)]
-    if max(most) > FLOAT32_EXACT - 2:
-        if isinstance(count, Expr):
-            remedy = remedies.fix_axes(op.rewriter.model.graph, bounds_will_do=True)
-            text = f"{op.node.op_type} compares each position with each index, as their number has no bound."
-            op.note("cost", f"{text} {remedy}" if remedy else text)
-        return most[1] <= FLOAT32_EXACT - 2 and isinstance(length, Expr) and most[1] ** 2 > _MOST_PAIRS
-    return most[0] * most[1] * (width if isinstance(width, int) else 1) > _MOST_PAIRS
+    rows, updates = (op.vector([size]).range.high for size in (length, count))
+    if isinstance(count, Expr) and updates >= FLOAT32_EXACT:
+        remedy = remedies.fix_axes(op.rewriter.model.graph, bounds_will_do=True)
+        text = f"{op.node.op_type} compares each position with each index, as their number has no bound."
+        op.note("cost", f"{text} {remedy}" if remedy else text)
+    rows = min(rows, updates) if isinstance(length, Expr) else rows
+    pairs = rows * updates * (width if isinstance(width, int) else 1)
+    return max(rows, updates) < FLOAT32_EXACT and pairs > _MOST_PAIRS
 
 
 def _scatter_by_sorting(op: Builder, data: Expr, rows: Expr, updates: Expr, reduction: str) -> Expr:
@@ -158,7 +158,7 @@ def _before_repeating(x: Expr) -> Expr:
     return _before_repeating(source) if fits else x
 
 
-@lowering("ScatterElements")
+@lowering("ScatterElements", final=True)
 def scatter_of_whole_rows(
     op: Builder, data: Expr, indices: Expr, updates: Expr, *, axis: int, reduction: str
 ) -> Expr | None:

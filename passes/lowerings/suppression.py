@@ -15,7 +15,7 @@ from passes.lowerings.indexing import scalar_like
 from passes.lowerings.layout import pad_axis
 from passes.obstacle import Code
 from passes.rewriting.builder import Builder
-from passes.rewriting.expr import Expr
+from passes.rewriting.expr import KEEP, Expr
 from passes.rewriting.rule import lowering
 
 _MOST_PADDED_BOXES = 2**20
@@ -115,6 +115,23 @@ def ranks_as_scores(
 
 
 @lowering("NonMaxSuppression", final=True)
+def rows_counted_anew(op: Builder, boxes: Expr, scores: Expr, *limits: Expr | None, **_: int) -> Expr | None:
+    """For a consumer that gives the right rows, but tells their readers that there are more."""
+    if not op.node.outputs[0].consumers() or not limits or not _may_stay(op, limits[0]):
+        return None
+    (selected,) = op.again(boxes, scores, *limits)
+    if not selected.made_by("NonMaxSuppression"):
+        return None
+    sample = selected.take(0, 1)
+    rows = op.Compress(selected, sample.equals(sample), axis=0)
+    # Its three columns get lost on the way too.
+    (whole,) = op.emit("Gather", [rows, [0, 1, 2]], {"axis": 1}, meta={KEEP: True})
+    if (gather := whole.made_by("Gather")) is not None:
+        gather.metadata_props[KEEP] = "1"
+    return whole
+
+
+@lowering("NonMaxSuppression", final=True)
 def classes_as_batch(op: Builder, boxes: Expr, scores: Expr, *limits: Expr | None, **_: int) -> Expr | None:
     """For a consumer that sorts the boxes of all classes together, where ONNX goes class by class."""
     if scores.sizes[1] == 1 or not limits or not _may_stay(op, limits[0]):
@@ -134,12 +151,10 @@ def _candidates(boxes: Expr, scores: Expr, least: Expr | None) -> tuple[Expr, Ex
         return boxes, scores, alive
 
     def filled_up(x: Expr, axis: int) -> Expr:
-        padded = pad_axis(x, axis, 0, 1)
-        return (
-            padded.take(op.Min(np.arange(length.range.high + 1), length), axis)
-            if _can_rank(op, scores)
-            else padded
-        )
+        if not _can_rank(op, scores):
+            return pad_axis(x, axis, 0, 1)
+        most = max(int(length.range.high), 1)
+        return pad_axis(x, axis, 0, most).take(np.arange(most), axis)
 
     return filled_up(boxes, 1), filled_up(scores, 2), filled_up(alive.cast(INT32), 2) > 0
 

@@ -5,6 +5,7 @@ The tables grow with the number of nodes, and the graph with the depth.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -176,29 +177,39 @@ def tree_classifier(
     op: Builder, x: Expr, *, classlabels_int64s: list[int] | None, post_transform: str, **given: Any
 ) -> list[Expr]:
     labels, forest = numbered(classlabels_int64s), forests.from_node_lists(given, "class")
-    votes, base, classes = _Votes(x, forest, len(labels)), numbers(given, "base_values"), set(forest.targets)
-    if len(labels) == 2 and len(classes) == 1:
-        require(
-            classes == {0} and len(base) < 2, "versions of ONNX Runtime disagree on this form of two classes"
-        )
-        score = _with_base(votes.sums().slice(1, 0, 1), base).cast(FLOAT32)
-        is_probability = bool((forest.weights >= 0).all())
-        label = label_at(score.squeeze(1) > 0.5 * is_probability, labels)
-        return [label, two_classes(score, post_transform, is_probability=is_probability)]
-    require(len(labels) > 1 and len(base) in (0, len(labels)), "its base values do not fit its labels")
-    require(len(labels) > 2 or not len(base), "versions of ONNX Runtime disagree on this form of two classes")
-    ranked = scores = _with_base(votes.sums(), base)
+    votes, base = _Votes(x, forest, len(labels)), numbers(given, "base_values")
     if len(labels) == 2:
-        require(list(labels) == [0, 1], "ONNX Runtime ignores the labels of this form of two classes")
-        require(
-            np.bincount(forest.leaves)[forest.leaves].min() == 2, "some leaves lack one of its two classes"
-        )
-        label = label_at(scores.take(1, 1) > 0, labels)
-        return [label, transformed(scores.cast(FLOAT32), post_transform)]
-    if (
-        not len(base)
-        and forest.weights.min() <= 0
-        and np.bincount(forest.leaves)[forest.leaves].min() < len(labels)
-    ):
+        return _of_two_classes(votes.sums(), forest, labels, base, post_transform)
+    require(len(labels) > 2 and len(base) in (0, len(labels)), "its base values do not fit its labels")
+    ranked = scores = _with_base(votes.sums(), base)
+    if not len(base) and forest.weights.min() <= 0 and _fewest_weights(forest) < len(labels):
         ranked = op.Where(votes.are_given(), scores, -np.inf)  # A class that no leaf names cannot win.
     return [best_label(ranked, labels), transformed(scores.cast(FLOAT32), post_transform)]
+
+
+def _fewest_weights(forest: Forest) -> int:
+    return int(np.bincount(forest.leaves)[forest.leaves].min())
+
+
+def _of_two_classes(
+    sums: Expr, forest: Forest, labels: Sequence[int], base: np.ndarray, how: str
+) -> list[Expr]:
+    """Exporters give weights to the first class, and mean the second. The other forms are the kernel's."""
+    classes, is_probability = set(forest.targets), bool((forest.weights >= 0).all())
+    if len(classes) == 2:
+        require(_fewest_weights(forest) == 2, "some leaves lack one of its two classes")
+        if len(base) == 2:
+            sums = (sums.slice(1, 0, 1) + base[1]) * np.array([-1, 1])
+        elif len(base) == 1:
+            sums = sums + np.append(base, 0)
+        return [label_at(sums.take(1, 1) > 0, [0, 1]), transformed(sums.cast(FLOAT32), how)]
+    (own,) = classes
+    require(len(base) < 2 - own, "versions of ONNX Runtime disagree on its base values")
+    score = _with_base(sums.slice(1, int(own), int(own) + 1), base).cast(FLOAT32)
+    label = label_at(score.squeeze(1) > 0.5 * is_probability, labels)
+    return [
+        label,
+        transformed(sums.cast(FLOAT32), how)
+        if own
+        else two_classes(score, how, is_probability=is_probability and how != "LOGISTIC"),
+    ]

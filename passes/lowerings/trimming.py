@@ -303,11 +303,15 @@ def padded_slice(
 
 
 @lowering("Pad")
-def padded_pad(op: Builder, x: Expr, pads: Expr, *others: Expr | None, **_: Any) -> list[Expr]:
+def padded_pad(op: Builder, x: Expr, pads: Expr, *others: Expr | None, mode: str) -> list[Expr]:
     part = _only(x, *others)
     require(pads.size == 2 * x.rank and not any(others[1:]), "its axes are not all given")
-    require(not pads.array.reshape(2, -1)[:, part.axis].any(), "it pads the axis that varies")
-    return _trim_results(op, op.again(part.padded, pads, *others), part.count)
+    before, after = pads.array.reshape(2, -1)[:, part.axis].tolist()
+    if not before and not after:
+        return _trim_results(op, op.again(part.padded, pads, *others), part.count)
+    require(mode == "constant" and min(before, after) >= 0, "it mirrors or crops the axis that varies")
+    filler = others[0].reshape() if others and others[0] else 0
+    return _trim_results(op, op.again(part.masked(filler), pads, *others), part.count + (before + after))
 
 
 @lowering("Concat")

@@ -107,16 +107,20 @@ def _cause_name(cause: Obstacle) -> str:
 
 def _names_given_inputs(fix: Remedy, inputs: Container[str]) -> bool:
     """Whether it declares or allows something. A stage's own inputs are inner values of the user's model."""
-    if fix.code in (Action.DECLARE_RANGE, Action.NARROW_RANGE, Action.FIX_INPUT):
-        return all(flag.value.rpartition(":")[0] in inputs for flag in fix.flags)
-    return fix.declares_something or fix.code == Action.RAISE_LIMIT
+    named = (flag.value.rpartition(":")[0] for flag in fix.flags if flag.name.startswith("--input-"))
+    return (
+        bool(fix.flags)
+        and fix.code not in (Action.CUT_OFF, Action.KEEP)
+        and all(name in inputs for name in named)
+    )
 
 
 def _warnings(parts: Sequence[Part], inputs: Container[str], on_target: str, rest: str) -> Iterator[Note]:
     """Says what a flag would bring back to the target, and when nothing is left on it."""
     flags = {c.fix: c for part in parts for c in part.causes if c.fix and _names_given_inputs(c.fix, inputs)}
-    for cause in flags.values():
-        yield Note("warning", f"work is on {rest} because of {cause}")
+    for fix, cause in flags.items():
+        briefly = dataclasses.replace(cause, reason=cause.cause, fix=dataclasses.replace(fix, otherwise=None))
+        yield Note("warning", f"work is on {rest} because of {briefly}")
     if not any(part.on_target for part in parts):
         yield Note(
             "warning", f"nothing runs on {on_target}: it can do too little of the work to pay for a stage"

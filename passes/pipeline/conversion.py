@@ -108,7 +108,7 @@ class Conversion:
         for name, value in fixed.items():
             context.note("assumption", f"input {name!r} is always {value!s:.80}")
         modified = freeze_initializers(model, context)
-        modified |= apply_declarations(model, declared, context)
+        modified |= apply_declarations(model, declared.without(declared.input_values), context)
         modified |= cut_at(model, declared.cut_at)
         if target is not None and not target.has(f"{CLASSICAL}.ZipMap"):
             for text in make_outputs_plain(model):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numbers
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import onnx_ir as ir
@@ -34,6 +34,14 @@ class Declarations:
     input_values: Mapping[str, Any] = field(default_factory=dict)
     cut_at: Sequence[str] = ()
     keep: Sequence[str] = ()
+
+    def without(self, inputs: Container[str]) -> Declarations:
+        """An input that was given a value needs no shape or range any more."""
+        return replace(
+            self,
+            input_shapes={name: sizes for name, sizes in self.input_shapes.items() if name not in inputs},
+            input_ranges={name: ends for name, ends in self.input_ranges.items() if name not in inputs},
+        )
 
 
 def is_bound(size: object) -> bool:

@@ -131,6 +131,11 @@ def evaluated(rewriter: Rewriter, node: ir.Node, most_bytes: int) -> Replacement
     if size is None or size > most_bytes or not evaluation.can_evaluate(node, opset):
         return None
     values: list[ir.Value | None]
+    # Each reader of a table of integers has it cast to the type that it works in, and they share the result.
+    is_table = node.op_type == "Cast" and tensors[0] is not None and kind(tensors[0].dtype) == "int"
+    key = (rewriter.graph, tensors[0], node.outputs[0].dtype) if is_table and size > _SMALL_BYTES else None
+    if key in rewriter.derived:
+        return Replacement([rewriter.derived[key]], "fold", "its inputs are constants")
     if size > _SMALL_BYTES and (lazy := _deferred(node, tensors, opset)) is not None:
         values = [constant_value(lazy)]
     else:
@@ -142,6 +147,8 @@ def evaluated(rewriter: Rewriter, node: ir.Node, most_bytes: int) -> Replacement
         ):
             return None
         values = [rewriter.constant(result) for result in results]
+    if key is not None and values[0] is not None:
+        rewriter.derived[key] = values[0]
     if size > _SMALL_BYTES:
         rewriter.context.fold_budget.total -= max(size - _freed_bytes(rewriter, node), 0)
     return Replacement(values, "fold", "its inputs are constants")

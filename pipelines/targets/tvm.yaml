@@ -522,6 +522,8 @@ operators:
         reason: its buffers need fixed sizes
       - when: not max_output_boxes_per_class or not 0 < max_output_boxes_per_class.max <= scores.shape[2]
         reason: it makes room for as many boxes as it may keep
+      - when: selected_indices.consumers not in [[], ['Gather', 'Compress'], ['Compress', 'Gather']]
+        reason: the importer takes its result to have a row for every box, until a Compress has counted them
 
   # Quantization. TVM 0.25 dequantizes to float32 whatever the scale's type.
   QuantizeLinear:

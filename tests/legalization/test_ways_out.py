@@ -1,0 +1,93 @@
+"""Each refusal prints the flag that fits. tests/remedies.py follows it."""
+
+import pytest
+
+import passes
+from tests.edits.test_edits import PLUGIN, RESIZED, TAIL
+from tests.support import operators, parse, with_weights
+
+NOISY = """g (float[n, 4] x) => (float[n, 4] mean, float[n, 4] sample) {
+    mean = Tanh(x)  noise = RandomNormalLike(mean)  sample = Add(mean, noise) }"""
+
+
+def obstacles(model, pipeline, **requests):
+    with pytest.raises(passes.ConversionError) as caught:
+        passes.run(model, pipeline, **requests)
+    return caught.value.obstacles
+
+
+def flags(obstacle):
+    return [" ".join(map(str, choice.flags)) for choice in obstacle.fix.choices() if choice.flags]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (TAIL, ["--pad-outputs N", "--cut-at all --cut-at mask"]),
+        (RESIZED, ["--input-value size:VALUE,VALUE"]),
+        (PLUGIN, ["--keep acme.Fast", "--cut-at s"]),
+    ],
+    ids=["padding", "a value", "a plugin"],
+)
+def test_the_flags_have_their_values_filled_in(text, expected):
+    assert flags(obstacles(parse(text), "webgl")[0]) == expected
+
+
+def test_what_no_declaration_removes_is_named_first():
+    first, second = obstacles(parse(NOISY), "webgl")
+    assert (first.operator, flags(first)) == ("RandomNormalLike", ["--cut-at mean"])
+    assert flags(second) == ["--dim n=SIZE"]
+
+
+def test_no_axis_is_asked_for_where_a_length_depends_on_the_data():
+    model = with_weights(
+        """g (float[n, 1, 4] x, bool[n] mask, float[1, 16, 4] w, float[1, 16, 4] r) => (float[?, 1, 1, 4] y) {
+        all = LSTM<hidden_size = 4>(x, w, r)  axis = Constant<value_ints = [1]>()  flat = Squeeze(all, axis)
+        some = Compress<axis = 0>(flat, mask)  [late] y = LSTM<hidden_size = 4>(some, w, r) }""",
+        20,
+        w=(1, 16, 4),
+        r=(1, 16, 4),
+    )
+    first, second = obstacles(model, "tvm")
+    assert (first.node, flags(first), flags(second)) == ("late", [], ["--dim n=LOW..HIGH"])
+
+
+def test_a_range_is_never_asked_of_a_bodys_input():
+    model = parse(
+        """g (int64[2] x, int64 n) => (int64[2] y) { y = Loop(n, "", x) <body = b (int64 i, bool c, int64[2] s)
+        => (bool d, int64[2] t) { d = Identity(c)  t = Mul(s, s) }> }"""
+    )
+    named = {flag.value.split(":")[0] for each in obstacles(model, "webgl") for flag in each.fix.flags}
+    assert named == {"x", "n"}
+
+
+def long_recurrence(steps):
+    text = f"""g (float[{steps}, 1, 64] x, float[64, 64] m, float[1, 64, 64] w, float[1, 64, 64] r)
+        => (float[{steps}, 1, 1, 64] y) {{ h = MatMul(x, m)  y = RNN<hidden_size = 64>(h, w, r) }}"""
+    return with_weights(text, 20, m=(64, 64), w=(1, 64, 64), r=(1, 64, 64))
+
+
+def test_a_costly_lowering_gets_a_line_and_a_cheap_one_none():
+    report = passes.run(long_recurrence(100), "tvm").report
+    (note,) = report.notes
+    assert (note.kind, note.text[:38]) == ("cost", "RNN is unrolled over 100 steps, into 5")
+    assert note.text.endswith("With --partition it can run on the CPU.")
+    assert 0 < report.estimates["before"].work <= 2 * report.estimates["after"].work
+    assert not passes.run(long_recurrence(3), "tvm").report.notes
+
+
+def test_a_costly_node_goes_to_the_other_stage():
+    stages = passes.split(long_recurrence(300), "tvm").stages
+    assert [(stage.backend, "RNN" in operators(stage.model)) for stage in stages] == [
+        ("tvm", False),
+        ("cpu", True),
+    ]
+
+
+def test_an_intermediate_that_no_device_holds_is_refused():
+    model = parse(
+        """g (float[3000, 50000] x, int64[3000, 60] i, float[3000, 60] u) => (float[3000, 50000] y) {
+        y = ScatterElements<axis = 1, reduction = "add">(x, i, u) }"""
+    )
+    (obstacle,) = obstacles(model, "tensorrt-strong")
+    assert "it would need a tensor of" in obstacle.reason and "max_tensor_bytes" in obstacle.remedy
