@@ -69,7 +69,7 @@ def main() -> None:
     samples = [sample for sample in OPERATORS if options.only in sample.name]
     rows = (_row(sample, pipeline) for sample in samples for pipeline in options.pipeline or _PIPELINES)
     start_table("Lowerings", "Operator", "Pipeline", "Slowdown", "Nodes", "Largest tensor", "Cost line")
-    for row in sorted(filter(None, rows), reverse=True):
+    for row in filter(None, rows):
         print_row(*row.cells)
 
 

@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 class Floats(NamedTuple):
     shape: tuple[int, ...]
-    low: float = -2
-    high: float = 2
+    low: Any = -2
+    high: Any = 2
     is_weight: bool = False
 
 
@@ -77,6 +77,7 @@ _ACTIVATIONS = """Celu Elu Erf Gelu HardSigmoid HardSwish Mish Selu Shrink Softp
     Sin Cos Tan Atan Sinh Cosh Asinh Round Sign Reciprocal IsNaN IsInf"""
 _WINDOW = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
 _BOXES = Floats((1, 8400, 4), 0, 600)
+_REGIONS = Floats((100, 4), (0, 0, 25, 25), (25, 25, 50, 50))
 _EDGES = Floats((2708, 64)), Integers((10556, 1), 2708), Floats((10556, 64))
 
 OPERATORS = [
@@ -135,7 +136,7 @@ OPERATORS = [
         _sample(
             f"RoiAlign {name}",
             Floats((1, 256, 50, 68)),
-            Floats((100, 4), 0, 50),
+            _REGIONS,
             Integers((100,), 1),
             output_height=7,
             output_width=7,

@@ -5,13 +5,16 @@ from __future__ import annotations
 import argparse
 import collections
 import contextlib
+import math
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
+import passes
 from fuzz import Case, generate, generate_any
 from fuzz.command import (
     add_pipeline_arguments,
@@ -22,6 +25,7 @@ from fuzz.command import (
     suited_to,
     summary,
 )
+from fuzz.remedies import dead_end
 from fuzz.trial import Converter, Outcome, Runtime, run_trial, shrink, try_converted
 from passes.consumers import open_consumer
 
@@ -62,6 +66,18 @@ def _show(
         np.savez(folder / f"{seed}.npz", allow_pickle=False, **case.feeds)
 
 
+def _dead_end(case: Case, pipeline: str) -> passes.Obstacle | None:
+    def convert(asked: dict[str, Any]) -> None:
+        ranges = case.input_ranges | asked.get("input_ranges", {})
+        passes.run(case.model(), passes.load_pipeline(pipeline, **asked | {"input_ranges": ranges}))
+
+    try:
+        convert({})
+    except passes.ConversionError as error:
+        return dead_end(convert, error)
+    return None
+
+
 def main() -> int:
     options = _parse_arguments()
     pipeline, tally = pipeline_of(options), collections.Counter[str]()
@@ -80,6 +96,8 @@ def main() -> int:
             )
             case = suited_to(pipeline, case)
             outcome = run_trial(case, convert, *consumers)
+            if outcome.verdict == "refused" and (stuck := _dead_end(case, options.pipeline)):
+                outcome = Outcome("dead end", str(stuck), seconds=math.inf)
             tally[outcome.verdict] += 1
             if outcome.breaks_promise or (outcome.verdict == "refused" and options.shrink_refusals):
                 _show(seed, case, outcome, convert, consumers, options.save)

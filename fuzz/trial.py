@@ -21,7 +21,7 @@ from passes.errors import ConversionError
 from passes.obstacle import Code
 from passes.verification.comparison import compare, default_tolerance
 
-Verdict = Literal["ok", "refused", "stops", "crash", "invalid", "fails", "wrong"]
+Verdict = Literal["ok", "refused", "stops", "dead end", "crash", "invalid", "fails", "wrong"]
 Converter = Callable[[Case], ir.Model]
 
 KEPT_PROMISES = ("ok", "refused", "stops")

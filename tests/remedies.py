@@ -1,4 +1,4 @@
-"""Follows the remedy of every refusal that a test gets from `passes.run`, and fails that test at a dead end."""
+"""Follows the remedy of each refusal that a test gets from `passes.run`, and fails it at a dead end."""
 
 import pytest
 

@@ -16,7 +16,9 @@ from passes.remedy import Action
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 # Other pages show fragments, which need names or files that a reader brings.
-_WHOLE = "README builder cli float16 trtexec-fp16 partitioning library pipelines plugins reports targets"
+_WHOLE = (
+    "README builder cli float16 trtexec-fp16 partitioning library pipelines plugins refusals reports targets"
+)
 RUNNABLE = [page for page in PAGES if page.stem in _WHOLE.split()]
 
 

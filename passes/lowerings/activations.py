@@ -65,9 +65,15 @@ def hard_sigmoid(op: Builder, x: Expr, *, alpha: float, beta: float) -> Expr:
 
 @lowering("HardSwish")
 def hard_swish_after_layer(op: Builder, x: Expr) -> Expr | None:
-    """One pass fewer, if the layer takes the factor into its weights."""
+    """With no scalar operand, whose broadcast takes a shader as long as six passes over the tensor.
+
+    The layer takes the factor into its weights, and a Clip between neighbouring floats gives the constant.
+    """
     scaled = scaled_layer(op, x, np.array([6**-0.5]), np.zeros(1)) if op.rewriter.context.fuses else None
-    return scaled and scaled * (scaled + 3 * 6**-0.5).clip(0, 6**0.5)
+    if scaled is None:
+        return None
+    knee = x.dtype.numpy().type(3 * 6**-0.5)
+    return scaled * (scaled.clip(-knee, knee) + scaled.clip(knee, np.nextafter(knee, 2 * knee)))
 
 
 @lowering("HardSwish")

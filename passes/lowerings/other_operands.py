@@ -8,10 +8,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ir_tools.dtypes import FLOAT32, FLOAT64, INT8, INT64, UINT8
+from ir_tools.dtypes import FLOAT32, FLOAT32_MAX, FLOAT64, INT8, INT64, UINT8
 from passes.declined import require
 from passes.rewriting.builder import Builder
-from passes.rewriting.expr import EXACT_CAST, Expr
+from passes.rewriting.expr import EXACT_CAST, ONLY_NATIVE, Expr
 from passes.rewriting.rule import lowering
 
 _UINT8_MIDDLE = 128
@@ -75,6 +75,19 @@ def top_k_with_cast_indices(op: Builder, x: Expr, k: Expr, **attributes: Any) ->
         return None
     carried = indices.cast(FLOAT32 if indices.range.fits(FLOAT32) else FLOAT64)
     return [values, op.Floor(carried).cast(INT64, exact=True)]
+
+
+@lowering("TopK", keeps_precision=True, final=True)
+def top_k_of_finite_keys(
+    op: Builder, x: Expr, k: Expr, *, axis: int, largest: int, **_: Any
+) -> list[Expr] | None:
+    """For a consumer that has no place for the infinity that comes last. Halving makes room for it."""
+    if x.dtype != FLOAT32 or x.range.magnitude < FLOAT32_MAX or not op.objection.is_met_by(FLOAT32, FLOAT64):
+        return None
+    keys = (x * 0.5).clip(-0.75 * FLOAT32_MAX, 0.75 * FLOAT32_MAX)
+    given = {"axis": axis, "largest": largest}
+    indices = op.emit("TopK", [keys, k], given, outputs=2, meta={ONLY_NATIVE: True})[1]
+    return [op.GatherElements(x, indices, axis=axis), indices]
 
 
 def _is_centred_uint8(zero: Expr | None) -> bool:

@@ -201,6 +201,8 @@ operators:
     faults:
       - when: 1 + len(outputs) > max_storage_buffers
         reason: &buffers it binds more storage buffers than a shader may
+      - when: not split and input.least_shape[axis] < len(outputs)
+        reason: an axis that is shorter than the number of parts is refused
 
   # Indexing
   Gather: {types: *movable}
@@ -240,10 +242,16 @@ operators:
   ArgMin: *reduction
   CumSum: {types: *numbers}
   TopK:
+    faults:
+      - when: X.dtype == 'float32' and (X.min < -3.4e38 if largest else X.max > 3.4e38)
+        reason: it fills a row up with the last finite number, which then comes before an infinity
   Softmax: *drops_nan
 
   # Products, convolution and pooling
   MatMul:
+    faults:
+      - when: B.rank == 1 and A.rank > 1 and 0 in A.least_shape
+        reason: an empty tensor cannot be multiplied by a vector
   Gemm:
     types: *numbers
     faults:

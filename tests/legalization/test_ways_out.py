@@ -41,7 +41,8 @@ def test_what_no_declaration_removes_is_named_first():
 
 def test_no_axis_is_asked_for_where_a_length_depends_on_the_data():
     model = with_weights(
-        """g (float[n, 1, 4] x, bool[n] mask, float[1, 16, 4] w, float[1, 16, 4] r) => (float[?, 1, 1, 4] y) {
+        """g (float[n, 1, 4] x, bool[n] mask, float[1, 16, 4] w, float[1, 16, 4] r) => (float[?, 1, 1, 4] y)
+        {
         all = LSTM<hidden_size = 4>(x, w, r)  axis = Constant<value_ints = [1]>()  flat = Squeeze(all, axis)
         some = Compress<axis = 0>(flat, mask)  [late] y = LSTM<hidden_size = 4>(some, w, r) }""",
         20,

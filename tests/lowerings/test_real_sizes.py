@@ -78,10 +78,9 @@ def test_edges_without_a_bound_get_a_cost_line():
 )
 def test_unpooling_after_its_own_pool_is_local(window):
     model = parse(
-        f"""g (float[2, 3, 9, 8] x) => (float[2, 3, 9, 8] y) {{ p, i = MaxPool<{window}>(x)
-        r = CumSum(p, one)  s = Shape(x)  y = MaxUnpool<{window}>(r, i, s) }}""".replace(
-            "{ p,", "<int64 one = {3}> { p,"
-        )
+        f"""g (float[2, 3, 9, 8] x) => (float[2, 3, 9, 8] y) <int64 last = {{3}}> {{
+        p, i = MaxPool<{window}>(x)
+        r = CumSum(p, last)  s = Shape(x)  y = MaxUnpool<{window}>(r, i, s) }}"""
     )
     result = passes.run(model, "webgl")
     assert result.report.estimates["after"].largest < 2000
@@ -140,7 +139,8 @@ def test_a_loop_over_the_kept_rows_stays_one_when_padded():
     model = parse("""g (float[20, 3] x, bool[20] mask) => (float[3] total, float[?, 3] y) <int64 zero = {0},
         float[3] start = {0, 0, 0}> {
         rows = Compress<axis = 0>(x, mask)  s = Shape(rows)  n = Gather(s, zero)
-        total, y = Loop(n, "", start) <body = b (int64 i, bool c, float[3] t) => (bool d, float[3] u, float[3] v) {
+        total, y = Loop(n, "", start) <body = b (int64 i, bool c, float[3] t) =>
+            (bool d, float[3] u, float[3] v) {
             d = Identity(c)  row = Gather(rows, i)  u = Add(t, row)  v = Tanh(u) }> }""")
     converted = passes.run(model, "tensorrt-strong", pad_outputs=20).model
     assert "Loop" in operators(converted)
@@ -154,9 +154,11 @@ def test_a_loop_over_the_kept_rows_stays_one_when_padded():
 
 @pytest.mark.parametrize("test", ["again = Less(next, n)", "a = GreaterOrEqual(n, next)  again = And(a, c)"])
 def test_a_condition_on_a_counter_is_a_trip_count(test):
-    model = parse(f"""g (float[n, 3] x) => (float[?, 3] y) <int64 zero = {{0}}, int64 two = {{2}}, int64 many = {{1000}}> {{
+    model = parse(f"""g (float[n, 3] x) => (float[?, 3] y)
+        <int64 zero = {{0}}, int64 two = {{2}}, int64 many = {{1000}}> {{
         s = Shape(x)  n = Gather(s, zero)  any = Less(zero, n)  sum = ReduceSum<keepdims = 0>(x)
-        last, y = Loop(many, any, zero) <body = b (int64 i, bool c, int64 k) => (bool again, int64 next, float[3] v) {{
+        last, y = Loop(many, any, zero) <body = b (int64 i, bool c, int64 k)
+            => (bool again, int64 next, float[3] v) {{
             next = Add(k, two)  {test}  row = Gather(x, i)  v = Add(row, sum) }}> }}""")
     converted = passes.run(model, "tensorrt-strong").model
     assert "Loop" in operators(converted)
@@ -167,8 +169,9 @@ def test_a_condition_on_a_counter_is_a_trip_count(test):
 @pytest.mark.parametrize("pipeline", ["tvm", "webgl"])
 def test_a_recurrence_over_a_length_from_the_data(pipeline):
     model = with_weights(
-        """g (float[6, 1, 4] x, bool[6] mask, float[2, 12, 4] w, float[2, 12, 3] r) => (float[2, 1, 3] h) {
-        some = Compress<axis = 0>(x, mask)  y, h = LSTM<hidden_size = 3, direction = "bidirectional">(some, w, r) }""",
+        """g (float[6, 1, 4] x, bool[6] mask, float[2, 12, 4] w, float[2, 12, 3] r)
+        => (float[2, 1, 3] h) { some = Compress<axis = 0>(x, mask)
+        y, h = LSTM<hidden_size = 3, direction = "bidirectional">(some, w, r) }""",
         20,
         w=(2, 12, 4),
         r=(2, 12, 3),
@@ -179,7 +182,8 @@ def test_a_recurrence_over_a_length_from_the_data(pipeline):
 
 
 def test_a_scan_state_has_the_shape_that_its_body_declares():
-    model = parse("""g (float[n] x) => (float[?, 4] y) <int64[1] a = {0}, int64[1] b = {2}, int64[2] hops = {-1, 2}> {
+    model = parse("""g (float[n] x) => (float[?, 4] y)
+        <int64[1] a = {0}, int64[1] b = {2}, int64[2] hops = {-1, 2}> {
         head = Slice(x, a, b)  chunks = Reshape(x, hops)
         last, y = Scan(head, chunks) <num_scan_inputs = 1, body = s (float[2] old, float[2] new)
             => (float[2] kept, float[4] frame) { frame = Concat<axis = 0>(old, new)  kept = Neg(new) }> }""")
