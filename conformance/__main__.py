@@ -9,10 +9,10 @@ import fnmatch
 import functools
 import sys
 
-from conformance.cases import node_tests
 from fuzz.command import add_pipeline_arguments, converter, exit_with, open_consumers, pipeline_of, summary
-from fuzz.runs import Run
 from fuzz.trial import try_model
+from passes.fuzzing.runs import Run
+from passes.probing.conformance import node_tests
 
 
 def main() -> int:

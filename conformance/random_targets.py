@@ -16,12 +16,12 @@ import numpy as np
 import onnx_ir as ir
 
 import passes
-from conformance.cases import NodeTest, node_tests
 from fuzz.command import converter, exit_with, summary
-from fuzz.runs import Run
 from fuzz.trial import try_model
 from passes.consumers import Feeds, as_file, cpu
 from passes.consumers.worker import fit_feeds
+from passes.fuzzing.runs import Run
+from passes.probing.conformance import NodeTest, node_tests
 
 ESSENTIAL = ("Add", "Mul", "MatMul", "Reshape")
 _COMMON = """

@@ -15,7 +15,6 @@ import numpy as np
 import onnx
 
 import passes
-from fuzz import Case, generate, generate_any
 from fuzz.command import (
     add_pipeline_arguments,
     converter,
@@ -28,6 +27,7 @@ from fuzz.command import (
 from fuzz.remedies import dead_end
 from fuzz.trial import Converter, Outcome, Runtime, run_trial, shrink, try_converted
 from passes.consumers import open_consumer
+from passes.fuzzing import Case, generate, generate_any
 
 _SECONDS_TO_SHRINK = 20
 """A graph that took longer hangs, and so would each of the many steps of shrinking it."""

@@ -14,10 +14,10 @@ import numpy as np
 import onnx_ir as ir
 
 import passes
-from fuzz.case import Case
 from fuzz.rough_gpu import RoughGpu
 from fuzz.trial import KEPT_PROMISES, Runtime
 from passes.consumers import CONSUMERS, open_consumer
+from passes.fuzzing.case import Case
 from passes.precision.formats import FORMATS
 
 _ROUGH_GPU = "rough-gpu"

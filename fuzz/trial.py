@@ -13,11 +13,11 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from fuzz.case import Case
-from fuzz.runs import Run, runs
 from passes.consumers import ConsumerError
 from passes.consumers.rounding import with_rounding
 from passes.errors import ConversionError
+from passes.fuzzing.case import Case
+from passes.fuzzing.runs import Run, runs
 from passes.obstacle import Code
 from passes.verification.comparison import compare, default_tolerance
 

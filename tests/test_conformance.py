@@ -3,7 +3,7 @@ import sys
 
 from conformance import random_targets
 from conformance.__main__ import main
-from conformance.cases import node_tests
+from passes.probing.conformance import node_tests
 
 
 def test_the_subset_has_its_parameters_frozen_and_its_ranges_from_the_data():

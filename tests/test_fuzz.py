@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import passes
-from fuzz import generate, generate_any
 from fuzz.command import converter, suited_to
-from fuzz.draft import Draft, Rejected
 from fuzz.trial import run_trial, shrink
 from ir_tools.operators import LAYERS
+from passes.fuzzing import generate, generate_any
+from passes.fuzzing.draft import Draft, Rejected
 from tests.support import assert_valid, consumer, operators, run_cpu
 
 

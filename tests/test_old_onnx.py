@@ -7,7 +7,7 @@ import sys
 
 import onnx
 
-from conformance.cases import node_tests
+from passes.probing.conformance import node_tests
 from tests.support import assert_same, consumer
 
 PIPELINES = ("webgl", "tvm", "tensorrt-strong")

@@ -8,7 +8,7 @@ import pytest
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 import passes
-from fuzz import generate_any
+from passes.fuzzing import generate_any
 from tests.support import assert_equivalent, consumer, operators, parse
 
 LOOKUP = """g (int64[N] ids, float[N] x) => (float[N] v, int64[N] next, int64[1] count, float[N] t)

@@ -4,8 +4,8 @@ import onnx_ir as ir
 import pytest
 
 import passes
-from fuzz import generate
 from fuzz.trial import run_trial
+from passes.fuzzing import generate
 from tests.support import consumer
 
 PASSES = [

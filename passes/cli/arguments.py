@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import re
 import sys
 from collections.abc import Callable, Container, Sequence
@@ -117,6 +118,38 @@ def _verify(parser: argparse.ArgumentParser) -> None:
     _target(parser, "run CONVERTED on this target")
     _declarations(parser)
     _comparison(parser)
+
+
+def _probe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--consumer",
+        required=True,
+        metavar="NAME|FILE.py:FUNCTION",
+        help="the runtime; FUNCTION(path, feeds) returns a list of arrays",
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, type=Path, metavar="FILE.yaml", help="the pipeline to write"
+    )
+    parser.add_argument("--against", metavar="TARGET", help="show what changed from this description")
+    parser.add_argument("--operators", action="append", default=[], metavar="A,B", help="probe only these")
+    parser.add_argument(
+        "--for", dest="models", action="append", default=[], metavar="MODEL", help="probe only what it needs"
+    )
+    for flag, least, summary in (
+        ("--jobs", 1, "trials at a time (default: one for each core, up to 8)"),
+        ("--seconds", 1, "the time limit of one trial (default: 30)"),
+        ("--opset", 11, "describe this one (default: the one at which most works)"),
+        ("--seed", 0, "the same seed gives the same file (default: 0)"),
+        ("--rounds", 1, "the most rounds of testing the description (default: 8)"),
+        ("--graphs", 0, "random graphs in each round (default: 60)"),
+    ):
+        parser.add_argument(flag, type=functools.partial(_from, least), metavar="N", help=summary)
+
+
+def _from(least: int, text: str) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
+    return int(text)
 
 
 def _target(parser: argparse.ArgumentParser, summary: str) -> None:
@@ -275,6 +308,7 @@ _COMMANDS = (
     ("run", "convert a model for a target", _run),
     ("check", "say what stands in the way; writes nothing", _check),
     ("verify", "compare a converted model's values with the original's", _verify),
+    ("probe", "describe a runtime by running small models on it", _probe),
     ("list", "show pipelines, targets, passes and their options", _no_arguments),
     ("schema", "print the JSON Schema of pipeline files, for editors", _no_arguments),
 )

@@ -30,6 +30,11 @@ CONSUMERS = {
     "webgl": ConsumerPackage("passes.consumers.webgl", *_BROWSER),
     "tvm": ConsumerPackage("passes.consumers.tvm_relax", ("tvm",), "tvm", "apache-tvm"),
     "tensorrt": ConsumerPackage("passes.consumers.tensorrt", ("tensorrt_rtx",), "tensorrt", "tensorrt-rtx"),
+    "iree": ConsumerPackage(
+        "passes.consumers.iree_cpu", ("iree",), "iree", "iree-base-compiler iree-base-runtime"
+    ),
+    "opencv": ConsumerPackage("passes.consumers.opencv_dnn", ("cv2",), "opencv", "opencv-python-headless"),
+    "openvino": ConsumerPackage("passes.consumers.openvino_cpu", ("openvino",), "openvino", "openvino"),
 }
 
 

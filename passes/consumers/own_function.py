@@ -26,6 +26,8 @@ _CONTRACT = "FUNCTION(path, feeds) returns a list with one array for each output
 def start(own: OwnFunction) -> Iterator[Runner]:
     file = own.file.absolute()
     function = _imported(own, file)
+    version = getattr(sys.modules["_own_consumer"], "__version__", None)
+    name = f"{own} {version}" if isinstance(version, str) else str(own)
 
     def run(path: Path, feeds: Feeds) -> Execution:
         declared = onnx.load(path, load_external_data=False).graph.output
@@ -43,7 +45,7 @@ def start(own: OwnFunction) -> Iterator[Runner]:
         outputs = [
             _output(value, each.type, each.name) for value, each in zip(returned, declared, strict=True)
         ]
-        return Execution(outputs, str(own), seconds)
+        return Execution(outputs, name, seconds)
 
     yield run
 

@@ -80,6 +80,7 @@ HAZARDS: dict[str, tuple[type[HazardSettings], str]] = {
     ),
     "colliding-constants": (HazardSettings, "Merges small constants that have one hash modulo 2^31 - 1"),
     "unnamed-axes": (HazardSettings, "Takes all unnamed axes to be equal, and reads names as arithmetic"),
+    "unread-inputs": (HazardSettings, "Fails on an input that nothing reads, so that leaves the interface"),
     "long-names": (LongNames, "Refuses a long name. An input with one is refused, and the rest is renamed"),
     "misread-defaults": (MisreadDefaults, "Has another default for an attribute, or misreads the right one"),
     "sliced-states": (

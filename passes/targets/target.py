@@ -183,12 +183,9 @@ class Target:
         Key("Numbers that conditions read, and that `--set legalize.NAME=N` changes", "none"),
     ] = field(default_factory=dict)
     consumer: Annotated[
-        Literal["cpu", "webgpu", "webgpu-capture", "webgl", "tvm", "tensorrt"] | None,
-        Key(
-            "The runner behind `--verify target`: `cpu`, `webgpu`, `webgpu-capture`, `webgl`, `tvm` or "
-            "`tensorrt`",
-            "none",
-        ),
+        Literal["cpu", "webgpu", "webgpu-capture", "webgl", "tvm", "tensorrt", "iree", "opencv", "openvino"]
+        | None,
+        Key("The [runner](verification.md) behind `--verify target`, by its name", "none"),
     ] = None
     files: tuple[Path, ...] = ()
     """What the description was read from, unless it stands inside a pipeline's file. It is no key."""

@@ -26,6 +26,7 @@ from passes.workarounds.size_formulas import size_formulas
 from passes.workarounds.split_factors import split_factors
 from passes.workarounds.stacked_activations import stacked_activations
 from passes.workarounds.textures import freed_constants, fused_activations, shared_kernels, stale_layouts
+from passes.workarounds.unread_inputs import unread_inputs
 
 __all__ = ["DELICATE", "REPETITIVE", "WORKAROUNDS", "Hazard"]
 
@@ -50,6 +51,7 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
     "stacked-activations": stacked_activations,
     "stale-outputs": stale_outputs,
     "unnamed-axes": unnamed_axes,
+    "unread-inputs": unread_inputs,
     "long-names": long_names,
 }
 

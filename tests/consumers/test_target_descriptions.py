@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from fuzz import Case, generate
 from fuzz.trial import run_trial
 from ir_tools.inference import infer_model
 from passes.context import Context
+from passes.fuzzing import Case, generate
 from passes.legalization.driver import Legalizer
 from passes.targets.files import load_target
 from passes.targets.target import Target

@@ -17,7 +17,7 @@ RESIZED = """g (float[1, 1, 2, 2] x, int64[2] size, bool doubled) => (float[1, 1
     big = Resize<axes = [2, 3]>(x, "", "", size)
     y = If(doubled) <then_branch = t () => (float[1, 1, ?, ?] a) { a = Add(big, big) },
         else_branch = e () => (float[1, 1, ?, ?] b) { b = Neg(big) }> }"""
-PLUGIN = """<ir_version: 9, opset_import: ["": 20, "acme": 1]> 
+PLUGIN = """<ir_version: 9, opset_import: ["": 20, "acme": 1]>
     g (float[2, 4] x) => (float[2, 4] y) <float[2, 4] h> {
     s = Softsign(x)  [layer] h = acme.Fast(s)  [last] y = Softsign(h) }"""
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fuzz import generate_any
 from ir_tools.bounds import BoundAnalysis
 from ir_tools.inference import Inference
 from ir_tools.interpreter import Interpreter
 from passes.context import Context
+from passes.fuzzing import generate_any
 from tests.precision.networks import WIDTH, network, with_constants
 from tests.support import parse
 

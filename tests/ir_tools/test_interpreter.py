@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fuzz import generate_any
 from ir_tools.interpreter import Interpreter
+from passes.fuzzing import generate_any
 from passes.verification.comparison import rms_error
 from tests.support import operators, parse
 

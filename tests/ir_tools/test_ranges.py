@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fuzz import generate
 from ir_tools.evaluation import evaluate
 from ir_tools.inference import infer_model
 from ir_tools.ranges import Interval, RangeAnalysis
 from ir_tools.ranges.backward import index_bounds
 from ir_tools.symbolic import static_dims
+from passes.fuzzing import generate
 from tests.support import parse
 
 OPERATIONS = [

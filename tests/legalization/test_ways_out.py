@@ -43,7 +43,8 @@ def test_no_axis_is_asked_for_where_a_length_depends_on_the_data():
     model = with_weights(
         """g (float[n, 1, 4] x, bool[n] mask, float[1, 16, 4] w, float[1, 16, 4] r) => (float[?, 1, 1, 4] y)
         {
-        all = LSTM<hidden_size = 4>(x, w, r)  axis = Constant<value_ints = [1]>()  flat = Squeeze(all, axis)
+        all = LSTM<hidden_size = 4>(x, w, r)  axis = Constant<value_ints = [1]>()
+        flat = Squeeze(all, axis)
         some = Compress<axis = 0>(flat, mask)  [late] y = LSTM<hidden_size = 4>(some, w, r) }""",
         20,
         w=(1, 16, 4),
@@ -55,7 +56,8 @@ def test_no_axis_is_asked_for_where_a_length_depends_on_the_data():
 
 def test_a_range_is_never_asked_of_a_bodys_input():
     model = parse(
-        """g (int64[2] x, int64 n) => (int64[2] y) { y = Loop(n, "", x) <body = b (int64 i, bool c, int64[2] s)
+        """g (int64[2] x, int64 n) => (int64[2] y) {
+            y = Loop(n, "", x) <body = b (int64 i, bool c, int64[2] s)
         => (bool d, int64[2] t) { d = Identity(c)  t = Mul(s, s) }> }"""
     )
     named = {flag.value.split(":")[0] for each in obstacles(model, "webgl") for flag in each.fix.flags}

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import passes
-from fuzz import generate_any
 from fuzz.command import converter
 from fuzz.trial import run_trial
+from passes.fuzzing import generate_any
 from tests.support import assert_equivalent, consumer, with_weights
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import passes
-from fuzz import generate_any
 from fuzz.command import converter
 from fuzz.trial import run_trial
 from passes.consumers import ConsumerError
+from passes.fuzzing import generate_any
 from tests.decoders import Generation, exact, fused_decoder
 from tests.lowerings.harness import Const, integers, normal, single_node
 from tests.support import assert_equivalent, assert_same, consumer, operators, parse, with_weights

@@ -3,8 +3,8 @@ import onnx_ir as ir
 import pytest
 
 import passes
-from fuzz import generate
 from passes import ToFloat16Pass, UsageError
+from passes.fuzzing import generate
 from tests.lowerings.harness import normal
 from tests.support import assert_valid, consumer, operators, parse, run_cpu, run_rounded, with_weights
 

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from fuzz.case import Tensor, all_nodes
-from fuzz.draft import Draft, Rejected
-from fuzz.recipes.registry import RECIPES, recipe
+from passes.fuzzing.case import Tensor, all_nodes
+from passes.fuzzing.draft import Draft, Rejected
+from passes.fuzzing.recipes.registry import RECIPES, recipe
 
 _MOST_STEPS = 9
 

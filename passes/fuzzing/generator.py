@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fuzz.case import BATCH, OTHER_BATCH, Case
-from fuzz.draft import Draft, Rejected
-from fuzz.recipes import RECIPES
+from passes.fuzzing.case import BATCH, OTHER_BATCH, Case
+from passes.fuzzing.draft import Draft, Rejected
+from passes.fuzzing.recipes import RECIPES
 
 FEWEST_NODES, MOST_NODES = 3, 15
 # Every opset, and more often those that exporters write.

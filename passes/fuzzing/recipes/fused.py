@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fuzz.case import Tensor
-from fuzz.draft import Draft, Rejected
-from fuzz.recipes.registry import recipe
+from passes.fuzzing.case import Tensor
+from passes.fuzzing.draft import Draft, Rejected
+from passes.fuzzing.recipes.registry import recipe
 
 _ACTIVATIONS = (
     *("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "LeakyRelu", "HardSigmoid", "Elu", "Selu"),

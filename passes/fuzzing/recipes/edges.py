@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fuzz.draft import Draft
-from fuzz.recipes.elementwise import activate, condition
-from fuzz.recipes.registry import recipe
+from passes.fuzzing.draft import Draft
+from passes.fuzzing.recipes.elementwise import activate, condition
+from passes.fuzzing.recipes.registry import recipe
 
 
 @recipe(2)

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from fuzz.case import all_nodes
 from ir_tools import operators
+from passes.fuzzing.case import all_nodes
 
 # By the size of the float type, in bytes.
 _ROUNDING_ERROR = {2: 1e-3, 4: 1e-5}

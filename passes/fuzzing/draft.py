@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
-from fuzz.case import BATCH, OTHER_BATCH, Case, Tensor
-from fuzz.conditioning import is_tame, nudge, rounds
-from fuzz.evaluation import NotRunnable, node_runner
+from passes.fuzzing.case import BATCH, OTHER_BATCH, Case, Tensor
+from passes.fuzzing.conditioning import is_tame, nudge, rounds
+from passes.fuzzing.evaluation import NotRunnable, node_runner
 
 Option = TypeVar("Option")
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from fuzz.draft import Draft
-from fuzz.recipes.registry import recipe, sometimes_twice
+from passes.fuzzing.draft import Draft
+from passes.fuzzing.recipes.registry import recipe, sometimes_twice
 
 _REDUCTIONS = (
     "Sum",

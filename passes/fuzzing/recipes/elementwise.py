@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
-from fuzz.case import Tensor
-from fuzz.draft import Draft, Rejected
-from fuzz.recipes.registry import recipe, sometimes_twice
+from passes.fuzzing.case import Tensor
+from passes.fuzzing.draft import Draft, Rejected
+from passes.fuzzing.recipes.registry import recipe, sometimes_twice
 
 _ACTIVATIONS = ("Relu", "Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish", "Mish", "Gelu", "Erf")
 _WITH_ALPHA = ("LeakyRelu", "Elu", "Selu", "Celu", "HardSigmoid", "ThresholdedRelu", "Swish")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzz.case import Tensor
-from fuzz.draft import Draft
-from fuzz.recipes.registry import recipe
+from passes.fuzzing.case import Tensor
+from passes.fuzzing.draft import Draft
+from passes.fuzzing.recipes.registry import recipe
 
 
 def _indices(d: Draft, size: int, shape: Sequence[int]) -> Tensor:

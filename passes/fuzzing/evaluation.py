@@ -10,7 +10,7 @@ import onnx
 import onnxruntime  # type: ignore[import-untyped]
 from onnx.reference import ReferenceEvaluator
 
-from fuzz.case import Case, all_nodes
+from passes.fuzzing.case import Case, all_nodes
 
 Values = dict[str, np.ndarray]
 

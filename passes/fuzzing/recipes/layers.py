@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from fuzz.case import Tensor
-from fuzz.draft import Draft, Rejected
-from fuzz.recipes.elementwise import activate
-from fuzz.recipes.registry import recipe, sometimes_twice
+from passes.fuzzing.case import Tensor
+from passes.fuzzing.draft import Draft, Rejected
+from passes.fuzzing.recipes.elementwise import activate
+from passes.fuzzing.recipes.registry import recipe, sometimes_twice
 
 _IMAGE_RANKS = (3, 4, 4, 4, 5)
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuzz.case import Case, Tensor
-from fuzz.conditioning import agrees, is_defined_on, nudge, rounds
-from fuzz.evaluation import NotRunnable, Values, node_runner
+from passes.fuzzing.case import Case, Tensor
+from passes.fuzzing.conditioning import agrees, is_defined_on, nudge, rounds
+from passes.fuzzing.evaluation import NotRunnable, Values, node_runner
 
 _EXTREME_SHARE = 0.2
 

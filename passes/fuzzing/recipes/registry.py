@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fuzz.case import Tensor
-from fuzz.draft import Draft
+from passes.fuzzing.case import Tensor
+from passes.fuzzing.draft import Draft
 
 Recipe = Callable[[Draft], object]
 

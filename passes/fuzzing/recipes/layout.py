@@ -7,10 +7,10 @@ import math
 import numpy as np
 import onnx
 
-from fuzz.case import Tensor
-from fuzz.draft import Draft
-from fuzz.recipes.elementwise import activate
-from fuzz.recipes.registry import recipe, sometimes_twice
+from passes.fuzzing.case import Tensor
+from passes.fuzzing.draft import Draft
+from passes.fuzzing.recipes.elementwise import activate
+from passes.fuzzing.recipes.registry import recipe, sometimes_twice
 
 _TO_THE_END = np.iinfo(np.int64).max
 

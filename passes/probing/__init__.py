@@ -1,0 +1,1 @@
+"""`probe`: describes a runtime by running small models on it."""
