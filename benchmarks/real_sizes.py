@@ -33,7 +33,7 @@ class Sample:
     """For `--pad-outputs`."""
 
     def build(self) -> tuple[ir.Model, dict[str, np.ndarray]]:
-        dice, feeds, values = np.random.default_rng(0), {}, list[ir.Value | None]()
+        dice, feeds, values = np.random.default_rng(0), dict[str, np.ndarray](), list[ir.Value | None]()
         for number, operand in enumerate(self.operands):
             name, is_fed = f"x{number}", isinstance(operand, Integers | Floats)
             if isinstance(operand, Floats):
@@ -75,7 +75,7 @@ _MAP, _TOKENS, _LOGITS = Floats((1, 64, 112, 112)), Floats((1, 384, 768)), Float
 _SHARE, _HEADS = Floats(_MAP.shape, 0.01, 0.99), Floats((1, 12, 384, 64))
 _ACTIVATIONS = """Celu Elu Erf Gelu HardSigmoid HardSwish Mish Selu Shrink Softplus Softsign ThresholdedRelu
     Sin Cos Tan Atan Sinh Cosh Asinh Round Sign Reciprocal IsNaN IsInf"""
-_WINDOW = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
+_WINDOW: dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
 _BOXES = Floats((1, 8400, 4), 0, 600)
 _REGIONS = Floats((100, 4), (0, 0, 25, 25), (25, 25, 50, 50))
 _EDGES = Floats((2708, 64)), Integers((10556, 1), 2708), Floats((10556, 64))

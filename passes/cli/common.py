@@ -23,6 +23,7 @@ def pipeline_of(arguments: argparse.Namespace) -> Pipeline:
     options: dict[str, dict[str, Any]] = {}
     for name, option, value in getattr(arguments, "set", ()):
         options.setdefault(name, {})[option] = value
+    requests: dict[str, Any] = {name: getattr(arguments, name, None) for name in _ONLY_WHEN_CONVERTING}
     return load_pipeline(
         arguments.pipeline,
         target=arguments.target,
@@ -31,7 +32,7 @@ def pipeline_of(arguments: argparse.Namespace) -> Pipeline:
         input_shapes=arguments.input_shape,
         dims=arguments.dim,
         input_ranges=arguments.input_range,
-        **{name: getattr(arguments, name, None) for name in _ONLY_WHEN_CONVERTING},
+        **requests,
     )
 
 

@@ -54,13 +54,13 @@ def runs(case: Case) -> Iterator[Run]:
                     moved = (
                         nudge(random, up, down, case.epsilon) if rounds(node.op_type, exact) else (up, down)
                     )
-                    tracks[0][name], tracks[1][name], tracks[2][name] = exact, *moved
+                    tracks[0][name], (tracks[1][name], tracks[2][name]) = exact, moved
         except NotRunnable:
             continue
         values = [[track[tensor.name] for track in tracks] for tensor in case.outputs]
         defined = [
-            None if t.name in unsure else agrees(*v, case.epsilon)
-            for t, v in zip(case.outputs, values, strict=True)
+            None if t.name in unsure else agrees(exact, up, down, case.epsilon)
+            for t, (exact, up, down) in zip(case.outputs, values, strict=True)
         ]
         yield Run(label, feeds, [exact for exact, *_ in values], defined)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
 from passes.declined import Declined, require
 
@@ -37,7 +38,7 @@ class Forest:
 def numbers(given: Mapping[str, Any], name: str) -> np.ndarray:
     """An attribute that is a list, or a tensor under that name or its twin."""
     found = given.get(f"{name}_as_tensor") or given.get(name)
-    return np.ravel(found.numpy() if hasattr(found, "numpy") else found or ())
+    return np.ravel(found.numpy() if isinstance(found, ir.TensorProtocol) else found or ())
 
 
 def _nan_is_true(given: Mapping[str, Any], count: int) -> np.ndarray:

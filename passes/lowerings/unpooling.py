@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -50,7 +51,7 @@ def unpool_within_windows(
 ) -> Expr | None:
     """An index lies in the window that it was found in, so each element asks only the windows over it."""
     marks = (node.meta[_OWN_POOL] for node in op.rewriter.being_replaced() if _OWN_POOL in node.meta)
-    sizes, pool = next(marks, (None, {}))
+    sizes, pool = next(marks, (None, dict[str, Any]()))
     if op.has("ScatterElements") or sizes != (
         tuple(shape.tolist()) if shape is not None else op.result.shape
     ):

@@ -74,7 +74,7 @@ class Experiment:
 
 def side_by_side(experiments: Sequence[Experiment]) -> Experiment:
     """As one model, for a runtime that takes long over each. They have one opset."""
-    whole, feeds = onnx.ModelProto(), {}
+    whole, feeds = onnx.ModelProto(), dict[str, np.ndarray]()
     for number, experiment in enumerate(experiments):
         prefix = f"t{number}_"
         part = onnx.compose.add_prefix(experiment.model, prefix)

@@ -47,7 +47,7 @@ def learn(operator: str, observations: Sequence[Observation]) -> Lesson | None:
         for formal in schema.inputs[1:]
         if _about(formal.name, ".constant", seen) and not _about(f"not {formal.name}", ".constant", seen)
     ]
-    failures, unsupported = [], []
+    failures, unsupported = list[Observation](), list[Observation]()
     for each in (each for each in observations if not each.is_right):
         texts = {fact.text for fact in each.facts}
         is_covered = not each.types <= types or any(
@@ -116,7 +116,7 @@ def _explained(failures: Sequence[Observation], right: Sequence[Observation]) ->
         neighbours = [fact for fact in facts if fact.sort == NEIGHBOUR]
         own = [fact for fact in facts if fact.sort != NEIGHBOUR][:_MOST_CANDIDATES]
         # A node that is right on its own must not be blamed without its neighbour.
-        starts = [(fact,) for fact in neighbours] or [()]
+        starts: list[tuple[Fact, ...]] = [(fact,) for fact in neighbours] or [()]
         best: tuple[tuple[int, ...], tuple[Fact, ...], int] | None = None
         for count in range(not neighbours, _MOST_FACTS + 1 - bool(neighbours)):
             for start, more in itertools.product(starts, itertools.combinations(own, count)):

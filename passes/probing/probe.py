@@ -164,7 +164,7 @@ class Probe:
         ] * (not is_settled)
 
     def _write(self, description: Description, runtime: str) -> None:
-        folder, files = self._plan.examples, {}
+        folder, files = self._plan.examples, dict[str, bytes]()
         for name, (experiment, verdict) in description.examples.items():
             outputs = {f"expected_{n}": array for n, array in enumerate(experiment.expected)}
             np.savez(arrays := io.BytesIO(), allow_pickle=False, **experiment.feeds, **outputs)

@@ -53,8 +53,8 @@ class Dissection:
         needed |= {value.name for value in self._model.graph.output}
         outputs = [name for name in made if name not in read or name in needed]
         inner = [self._declaration(name) for name in made if name not in outputs]
-        ends = (list(map(self._declaration, names)) for names in (inputs, outputs))
-        graph = onnx.helper.make_graph(nodes, "part", *ends, constants, value_info=inner)  # type: ignore[arg-type]
+        first, last = (list(map(self._declaration, names)) for names in (inputs, outputs))
+        graph = onnx.helper.make_graph(nodes, "part", first, last, constants, value_info=inner)
         model = onnx.helper.make_model(
             graph, opset_imports=self._model.opset_import, ir_version=self._model.ir_version
         )

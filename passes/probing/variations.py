@@ -137,9 +137,9 @@ def of_magnitudes(sample: Sample, dice: np.random.Generator) -> Iterator[Sample]
     x = _present(sample)[0]
     if x.dtype == np.float32 and sample.operator not in operators.MOVES:
         yield _with_inputs(sample, {0: -x})
-        yield _with_inputs(sample, {0: x + dice.choice(np.float32([0, 0, 100, -1e4]), x.shape)})
+        yield _with_inputs(sample, {0: x + dice.choice(np.array([0, 0, 100, -1e4], x.dtype), x.shape)})
         if sample.operator in (*operators.UNARY, *operators.BROADCASTING, "Clip"):
-            yield _with_inputs(sample, {0: x + np.resize(np.float32([np.nan, 0]), x.shape)})
+            yield _with_inputs(sample, {0: x + np.resize(np.array([np.nan, 0], x.dtype), x.shape)})
 
 
 def of_ranks(sample: Sample) -> Iterator[Sample]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -133,7 +134,8 @@ def evaluated(rewriter: Rewriter, node: ir.Node, most_bytes: int) -> Replacement
     values: list[ir.Value | None]
     # Each reader of a table of integers has it cast to the type that it works in, and they share the result.
     is_table = node.op_type == "Cast" and tensors[0] is not None and kind(tensors[0].dtype) == "int"
-    key = (rewriter.graph, tensors[0], node.outputs[0].dtype) if is_table and size > _SMALL_BYTES else None
+    is_shared = is_table and size > _SMALL_BYTES
+    key: Any = (rewriter.graph, tensors[0], node.outputs[0].dtype) if is_shared else None
     if key in rewriter.derived:
         return Replacement([rewriter.derived[key]], "fold", "its inputs are constants")
     if size > _SMALL_BYTES and (lazy := _deferred(node, tensors, opset)) is not None:

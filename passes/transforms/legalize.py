@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import onnx_ir as ir
 
@@ -66,7 +66,7 @@ class LegalizePass(Transform):
     def transform(self, model: ir.Model, context: Context) -> bool:
         goal = goal_of(model)
         goal.target = self._target(goal.target)
-        options = {"strict": self.strict, "expand_weights": self.expand_weights}
+        options: dict[str, Any] = {"strict": self.strict, "expand_weights": self.expand_weights}
         return legalize(model, context, goal.target, goal.lowerings, self.limits, **options)
 
     def _target(self, target: Target | None) -> Target:

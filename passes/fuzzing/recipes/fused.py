@@ -54,7 +54,7 @@ def fused_product(d: Draft) -> None:
     x, flipped, columns = _rows(d), d.choose(0, 1), d.integer(1, 6)
     shape = [columns, x.shape[-1]] if flipped else [x.shape[-1], columns]
     operands = x, d.weight(shape, x.dtype, x.shape[-1] ** -0.5)
-    settings = {"transB": flipped, "alpha": d.choose(None, 0.5)}
+    settings: dict[str, Any] = {"transB": flipped, "alpha": d.choose(None, 0.5)}
     if x.rank == 2 and d.chance():
         settings |= {"activation_alpha": 0.3, "activation_beta": 0.6, "activation_gamma": 1.2}
         bias = _maybe(d, [columns], x)
@@ -68,7 +68,7 @@ def skip_normalization(d: Draft) -> None:
     x = _rows(d)
     width = [x.shape[-1]]
     operands = x, d.add("Tanh", x), d.weight(width, x.dtype), _maybe(d, width, x)
-    settings = {"count": d.choose(1, 4), "epsilon": d.choose(1e-3, 0.1)}
+    settings: dict[str, Any] = {"count": d.choose(1, 4), "epsilon": d.choose(1e-3, 0.1)}
     if d.chance():
         _fused(d, "SkipLayerNormalization", *operands, _maybe(d, width, x), **settings)
     else:
