@@ -26,6 +26,8 @@ _EXPONENTIAL = operators.names("Exp Expm1 Sinh Cosh Pow ReduceProd CumProd Det")
 _VANISHING = _EXPONENTIAL | operators.names("Sigmoid Softmax Softplus Mul")
 _ONLY_COMPARE = operators.COMPARISONS | {"Clip", "Min", "Max"}
 _STEEP_AT = {"Log1p": (-1,), "Atanh": (-1, 1)}
+LARGE_CONSTANT = "one of its constants is too large for float32"
+"""The loss that no range of an input takes away."""
 
 
 def losses_in_float32(
@@ -124,7 +126,7 @@ class _Survey:
         op_type, result = node.op_type, node.outputs[0]
         for array in (np.abs(array) for value in wide if (array := array_of(value)) is not None):
             if op_type not in _ONLY_COMPARE and (np.isfinite(array) & (array > FLOAT32_MAX)).any():
-                return "one of its constants is too large for float32"
+                return LARGE_CONSTANT
             is_lost = ((array > 0) & (array < FLOAT32_TINY)).any()
             if (
                 is_lost

@@ -162,6 +162,8 @@ def _deserialize(proto: onnx.ModelProto, external: ExternalData, *, shared: bool
     try:
         if has_sparse_tensors(proto):
             densify(proto := copy.deepcopy(proto) if shared else proto, read)
+        if any(node.op_type == "ZipMap" for node in proto.graph.node):
+            _untype_maps((proto := copy.deepcopy(proto) if shared else proto).graph)
         for name, count in Counter(tensor.name for tensor in proto.graph.initializer).items():
             if count > 1:
                 raise MalformedModelError(f"initializer {name!r} is defined {count} times")
@@ -171,6 +173,13 @@ def _deserialize(proto: onnx.ModelProto, external: ExternalData, *, shared: bool
     except Exception as error:  # onnx-ir lets any kind of error out.
         cause = root_cause(error)
         raise MalformedModelError(f"the graph is malformed: {' '.join(str(cause).split())[:300]}") from None
+
+
+def _untype_maps(graph: onnx.GraphProto) -> None:
+    """onnx-ir has no type for the sequence of maps that a classifier's ZipMap gives."""
+    for value in (*graph.output, *graph.value_info):
+        if value.type.sequence_type.elem_type.HasField("map_type"):
+            value.ClearField("type")
 
 
 def _copy(source: ir.Model) -> LoadedModel:

@@ -1,5 +1,7 @@
 """Follows the remedy of each refusal that a test gets from `passes.run`, and fails it at a dead end."""
 
+import functools
+
 import pytest
 
 import passes
@@ -20,6 +22,7 @@ def _with(requests, asked):
 def _follow_remedies():
     run = passes.run
 
+    @functools.wraps(run)
     def following(model, pipeline, **requests):
         try:
             return run(model, pipeline, **requests)

@@ -41,7 +41,7 @@ def with_weights(text: str, opset: int = 12, **shapes: tuple[int, ...]) -> ir.Mo
     return model
 
 
-_VARIANTS = {"mesa": "webgl", "tvm-0.25": "tvm"}
+_VARIANTS = {"mesa": "webgl", "tvm-0.25": "tvm", "opencv-4": "opencv"}
 
 
 class _Variant(Consumer):
@@ -55,7 +55,7 @@ class _Variant(Consumer):
             if self.name == "webgl":
                 patch.setenv(RENDERER_VARIABLE, "mesa")
             else:
-                patch.setattr(sys, "path", [os.environ["PASSES_TEST_OLD_TVM"], *sys.path])
+                patch.setattr(sys, "path", [os.environ[f"PASSES_TEST_OLD_{self.name.upper()}"], *sys.path])
             super().start()
 
 

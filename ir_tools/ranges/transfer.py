@@ -312,6 +312,17 @@ def _bounded(low: float, high: float) -> Transfer:
     return lambda site: Interval(low, high, False, not site[0].finite)
 
 
+def _rising(function: Callable[[float], float], low: float, high: float) -> Transfer:
+    """With room for a kernel that only approximates the function."""
+
+    def transfer(site: Site) -> Interval:
+        x = site[0]
+        least, most = function(x.low) - 1e-2, function(x.high) + 1e-2
+        return Interval(max(low, least), min(high, most), False, not x.finite)
+
+    return transfer
+
+
 def _exp(site: Site) -> Interval:
     return Interval(0, 2 * math.exp(site[0].high) if site[0].high < 700 else math.inf, False, site[0].nan)
 
@@ -389,8 +400,10 @@ ROUNDED: dict[str, Transfer] = {
     **dict.fromkeys(("BitwiseAnd", "BitwiseOr", "BitwiseXor"), _bitwise),
     "BitwiseNot": lambda s: -s[0] - ONE,
     "BitShift": _shift,
-    **dict.fromkeys(("Sigmoid", "HardSigmoid", "Softmax"), _bounded(0, 1)),
-    **dict.fromkeys(("Tanh", "Erf", "Sin", "Cos", "Softsign"), _bounded(-1, 1)),
+    **dict.fromkeys(("HardSigmoid", "Softmax"), _bounded(0, 1)),
+    "Sigmoid": _rising(lambda x: (math.tanh(x / 2) + 1) / 2, 0, 1),
+    "Tanh": _rising(math.tanh, -1, 1),
+    **dict.fromkeys(("Erf", "Sin", "Cos", "Softsign"), _bounded(-1, 1)),
     "Exp": _exp,
     "Sqrt": _sqrt,
     "Softplus": lambda s: replace(ANYTHING, low=0),

@@ -23,7 +23,7 @@ from ir_tools.dtypes import (
     holds_all,
     kind,
 )
-from ir_tools.float64 import losses_in_float32
+from ir_tools.float64 import LARGE_CONSTANT, losses_in_float32
 from ir_tools.graphs import all_nodes, subgraphs
 from ir_tools.schemas import find_schema
 from ir_tools.signatures import TYPE_ATTRIBUTES
@@ -31,6 +31,7 @@ from passes.declined import require
 from passes.legalization.legality import Legality, is_index
 from passes.lowerings import integers
 from passes.lowerings.casts import NEEDS_FLOAT64, give_up_float64
+from passes.remedy import Action, Remedy
 from passes.rewriting import remedies
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
@@ -74,6 +75,7 @@ def mark_float64_losses(rewriter: Rewriter) -> None:
     for node, (culprit, loss) in losses_in_float32(graph, ranges, rewriter.needs).items():
         subject = "" if node is culprit else f"its result goes to {culprit.op_type} {label(culprit)!r}, and "
         remedy = remedies.declare_ranges(filter(None, culprit.inputs), ranges.facts)
+        remedy = Remedy(Action.SPLIT_OFF) if loss == LARGE_CONSTANT else remedy
         node.meta[NEEDS_FLOAT64] = f"{subject}float32 cannot stand in, since {loss}", remedy
 
 

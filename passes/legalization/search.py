@@ -16,6 +16,7 @@ from passes.context import Attempt
 from passes.declined import Declined, Inexact, TooCostly
 from passes.legalization.candidates import Candidates
 from passes.obstacle import Code
+from passes.remedy import Action
 from passes.rewriting.expr import EXACT_CAST
 from passes.rewriting.rewriter import Replacement, Rewriter
 from passes.rewriting.rule import Rule
@@ -229,5 +230,7 @@ def _kind(node: ir.Node) -> Hashable:
 
 
 def _helpfulness(declined: Declined) -> int:
-    """A flag to add is better than a new export, which is better than no remedy."""
-    return 0 if declined.remedy is None else 1 + bool(declined.remedy.flags)
+    """A declaration is better than giving up an input, and that than a new export or no remedy."""
+    if (remedy := declined.remedy) is None:
+        return 0
+    return 1 + bool(remedy.flags) + (bool(remedy.flags) and remedy.code != Action.FIX_INPUT)

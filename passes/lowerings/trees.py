@@ -160,8 +160,12 @@ def _with_base(scores: Expr, base: np.ndarray) -> Expr:
 def tree_regressor(
     op: Builder, x: Expr, *, n_targets: int, aggregate_function: str, post_transform: str, **given: Any
 ) -> Expr:
-    scores = _Votes(x, forests.from_node_lists(given, "target"), n_targets).aggregated(aggregate_function)
-    return transformed(_with_base(scores, numbers(given, "base_values")).cast(FLOAT32), post_transform)
+    forest, base = forests.from_node_lists(given, "target"), numbers(given, "base_values")
+    votes = _Votes(x, forest, n_targets)
+    scores = _with_base(votes.aggregated(aggregate_function), base)
+    if base.any() and _fewest_weights(forest) < n_targets:
+        scores = op.Where(votes.are_given(), scores, 0)  # ONNX Runtime gives such a target no base either.
+    return transformed(scores.cast(FLOAT32), post_transform)
 
 
 @lowering("TreeEnsemble", domain=CLASSICAL)

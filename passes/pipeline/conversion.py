@@ -110,7 +110,8 @@ class Conversion:
         modified = freeze_initializers(model, context)
         modified |= apply_declarations(model, declared.without(declared.input_values), context)
         modified |= cut_at(model, declared.cut_at)
-        if target is not None and not target.has(f"{CLASSICAL}.ZipMap"):
+        has_maps = any(node.op_type == "ZipMap" for node in model.graph)  # onnx-ir cannot write their type.
+        if has_maps or (target is not None and not target.has(f"{CLASSICAL}.ZipMap")):
             for text in make_outputs_plain(model):
                 context.note("interface", text)
                 modified = True

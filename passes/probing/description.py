@@ -23,7 +23,7 @@ _HEADER = """\
 # Probed from {runtime} on {date}, with seed {seed}.
 #
 # This is evidence and not proof. What was not seen to work is illegal, but a fault that no trial met is
-# missing, so convert with `--verify target`. A name in brackets is the smallest model that shows a fault.
+# missing, so convert with `--verify target`. The name after a reason is that of its smallest model.
 """
 
 
@@ -72,15 +72,15 @@ class Description:
             {"faults": [self._fault(operator, finding) for finding in findings]} if findings else {}
         )
 
-    def _fault(self, operator: str, finding: Finding) -> dict[str, str]:
-        reason = "this form was not seen to work"
+    def _fault(self, operator: str, finding: Finding) -> CommentedMap:
+        fault = CommentedMap(when=finding.when, reason="this form was not seen to work")
         if finding.examples:
             wrong = any(each.verdict.word == "wrong" for each in finding.examples)
-            what = "it gave wrong values" if wrong else "it was refused"
-            reason = f"{what} in this form [{self.example(operator, finding.examples)}]"
-        fault = {"when": finding.when, "reason": reason}
-        remedy = next((code for words, code in _REMEDIES if re.search(words, finding.when)), None)
-        return fault | ({"remedy": remedy} if remedy else {})
+            fault["reason"] = "this form gave wrong values" if wrong else "this form did not run"
+            fault.yaml_add_eol_comment(self.example(operator, finding.examples), "reason")
+        if remedy := next((code for words, code in _REMEDIES if re.search(words, finding.when)), None):
+            fault["remedy"] = remedy
+        return fault
 
     def text(self, *, runtime: str, date: str, seed: int) -> str:
         evidence = self._evidence

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from passes.records import Key, fields_of, record
 from passes.suggestions import choices, fold
 from passes.targets.target import Target
 from passes.targets.words import EditionNames
-from passes.typed_values import NULL, either, mapping_of
+from passes.typed_values import NULL, TEXT, either, mapping_of
 
 Layer = Mapping[str, Any]
 """The keys that one description or edition writes, by their fields in `Target`."""
@@ -21,7 +21,7 @@ SCHEMA_PLACE = "#/definitions/target"
 
 _LAYER_KEYS = {name: each for name, each in fields_of(Target).items() if each.key.description}
 _EDITION = either(
-    dataclasses.replace(record(_LAYER_KEYS), schema={"$ref": SCHEMA_PLACE}), NULL.then(lambda _: {})
+    dataclasses.replace(record(_LAYER_KEYS), schema={"$ref": SCHEMA_PLACE}), TEXT, NULL.then(lambda _: {})
 )
 
 
@@ -32,9 +32,12 @@ class Description:
         Key("The target to [start from](#extending-a-target): a name, or a path from this file", "none"),
     ] = None
     editions: Annotated[
-        Mapping[str, Layer],
+        Mapping[str, Layer | str],
         mapping_of(_EDITION),
-        Key("Each [edition](#editions), with the keys that it changes", "none"),
+        Key(
+            "Each [edition](#editions), with the keys that it changes, or the path of its own description",
+            "none",
+        ),
     ] = field(default_factory=dict)
     default_editions: Annotated[EditionNames, Key("Those that a result suits if none is chosen", "all")] = ()
     layer: Layer = field(default_factory=dict)
@@ -45,7 +48,8 @@ class Description:
         layer = DESCRIPTION.read(data, "a target")
         return cls(**{name: layer.pop(name) for name in _OWN_KEYS if name in layer}, layer=layer)
 
-    def over(self, parent: Target, edition: str | None) -> Target:
+    def over(self, parent: Target, edition: str | None, read: Callable[[str], Target]) -> Target:
+        """`read` gives the target of an edition that has a description of its own."""
         target = laid_over(parent, self.layer)
         if edition is None:
             return _for_editions(target, self.default_editions or self.editions)
@@ -55,8 +59,10 @@ class Description:
         )
         if edition is None:
             raise UsageError(f"{target.name} has no edition {written!r}.{choices(self.editions)}")
-        named = dataclasses.replace(target, name=f"{target.name}@{edition}")
-        return _for_editions(laid_over(named, self.editions[edition]), [edition])
+        layer = self.editions[edition]
+        chosen = read(layer) if isinstance(layer, str) else laid_over(target, layer)
+        name = layer.get("name") if isinstance(layer, Mapping) else None
+        return _for_editions(dataclasses.replace(chosen, name=name or f"{target.name}@{edition}"), [edition])
 
 
 _OWN_KEYS = {name: each for name, each in fields_of(Description).items() if each.key.description}

@@ -48,8 +48,10 @@ def read_target(
     # The tests check the shipped targets. They may name operators that the installed onnx has yet to learn.
     keys, data = _description_in(document)
     description, parent = _read(document, keys, data, known, children, entry.origin == BUILT_IN)
-    target = description.over(parent, edition)
-    return dataclasses.replace(target, files=(entry.path.absolute(), *parent.files))
+    target = description.over(
+        parent, edition, lambda path: read_target(path, known, entry.path.parent, [*children, entry.path])
+    )
+    return dataclasses.replace(target, files=(entry.path.absolute(), *target.files))
 
 
 def read_target_key(pipeline: Document, known: Known) -> Target | None:
@@ -61,7 +63,7 @@ def read_target_key(pipeline: Document, known: Known) -> Target | None:
         with pipeline.at("target"):
             return read_target(value, known, pipeline.path.parent)
     description, parent = _read(pipeline, ("target",), value, known)
-    return description.over(parent, None)
+    return description.over(parent, None, lambda path: read_target(path, known, pipeline.path.parent))
 
 
 def _description_in(document: Document) -> tuple[Keys, Any]:

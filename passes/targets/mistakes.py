@@ -24,7 +24,8 @@ def check_description(description: Description, parent: Target) -> None:
     _require_known(description.default_editions, editions, "edition", ("default_editions",))
     _LayerCheck(whole, editions).run(description.layer, ())
     for name, layer in editions.items():
-        _LayerCheck(laid_over(whole, layer), editions).run(layer, ("editions", name))
+        if not isinstance(layer, str):
+            _LayerCheck(laid_over(whole, layer), editions).run(layer, ("editions", name))
 
 
 def _require_known(names: Sequence[str], known: Collection[str], kind: str, keys: Keys) -> None:

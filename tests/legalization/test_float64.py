@@ -28,7 +28,6 @@ def model_of(body):
         ("s = Tanh(a)  d = Sub(one, s)  y = Log(d)", "small values are magnified"),
         ("y = Sin(a)", "last digits"),
         ("y = Exp(a)", "too large"),
-        ("y = Mul(a, huge)", "too large"),
         ("s = Abs(a)  f = Add(s, tiny)  y = Log(f)", "too small"),
         ("s = Sigmoid(a)  p = Mul(s, b)  y = Div(p, p)", "too small"),
     ],
@@ -38,11 +37,18 @@ def test_what_float32_would_lose_is_refused(pipeline, body, reason):
         passes.run(model_of(body), pipeline)
 
 
+def test_no_range_is_asked_for_where_a_constant_is_too_large():
+    with pytest.raises(passes.ConversionError, match=r"(?s)too large.*another backend") as raised:
+        passes.run(model_of("y = Mul(a, huge)"), "webgl")
+    assert "--input-range" not in str(raised.value)
+
+
 @pytest.mark.parametrize(
     ("body", "bound"),
     [
         ("y = Sub(a, b)", 100),
         ("y = Exp(a)", 10),
+        ("s = Sigmoid(a)  y = Log(s)", 4),
         ("d = Sub(a, mean)  y = Div(d, spread)", None),
         ("h = MatMul(a, learned)  r = Relu(h)  s = Add(r, a)  y = Softmax(s)", None),
     ],

@@ -6,13 +6,14 @@ import json
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime
 import pytest
 from skl2onnx import to_onnx
 from sklearn import ensemble, impute, linear_model, pipeline, preprocessing, svm, tree
 
 import passes
 from tests.lowerings.harness import Const, floats, integers, normal, single_node
-from tests.support import assert_equivalent, assert_same, consumer, run_cpu
+from tests.support import assert_equivalent, assert_same, consumer
 
 X = normal(120, 5)
 SCORE = X @ normal(5) + normal(120) / 2
@@ -25,9 +26,10 @@ def exported(estimator, y, **options):
         {"zipmap": False} | options if hasattr(estimator, "predict_proba") or "SVC" in repr(estimator) else {}
     )
     options = {} if isinstance(estimator, svm.LinearSVC) else options
-    return ir.from_proto(
-        to_onnx(estimator.fit(X, y), X[:1], options=options or None, target_opset={"": 20, "ai.onnx.ml": 3})
+    proto = to_onnx(
+        estimator.fit(X, y), X[:1], options=options or None, target_opset={"": 20, "ai.onnx.ml": 3}
     )
+    return proto if options.get("zipmap") else ir.from_proto(proto)  # onnx-ir has no type for a map.
 
 
 def steps(*parts):
@@ -78,13 +80,14 @@ def test_a_classifier_with_its_maps_and_names_runs(name, on):
     model = exported(ensemble.RandomForestClassifier(**FEW), names, zipmap=True)
     shapes = {"X": [50, 5]} if name == "webgl" else None
     result = passes.run(model, name, input_shapes=shapes, consumer="cpu")
+    original = onnxruntime.InferenceSession(model.SerializeToString())
     labels = json.loads(result.model.metadata_props["passes.labels"])
     assert [note.kind for note in result.report.notes].count("interface") == 2
     for count in (50, *[1] * (on != "webgl"), *[0] * (on == "tvm")):
         feeds = {"X": normal(count, 5, seed=2)}
         feeds["X"][::7, 1] = np.nan
         index, chances = consumer(on).run(result.model, feeds)
-        label, maps = run_cpu(model, feeds) if count else ([], [])
+        label, maps = original.run(None, feeds) if count else ([], [])
         assert [labels["output_label"][int(i)] for i in index] == list(label)
         expected = [[row[name] for name in labels["output_probability"]] for row in maps]
         assert_same(chances, np.reshape(expected, (count, 4)))

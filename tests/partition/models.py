@@ -69,8 +69,8 @@ KINDS = {
     "first": Kind(
         "wasm webgl",
         """g (float[32,32] x) => (float[32,32] y) {
-            r = Relu(x)  at = NonZero(r)  f = Cast<to = 1>(at)  m = ReduceMean<keepdims = 0>(f)
-            s = Div(x, m)  y = MatMul(s, w1)
+            r = Relu(x)  at = NonZero(r)  f = Cast<to = 1>(at)  u = Unique(f)
+            m = ReduceMean<keepdims = 0>(u)  s = Div(x, m)  y = MatMul(s, w1)
         }""",
     ),
     "in the middle, with outputs from every stage": Kind("webgl wasm webgl", IN_THE_MIDDLE),

@@ -11,7 +11,8 @@ from tests.support import assert_same, consumer, operators, run_cpu
 
 
 def split(text, pipeline="webgl", **declared):
-    return passes.split(network(text), pipeline, **declared)
+    """With `fix-sizes`, the mean of a filter's result would need no stage."""
+    return passes.split(network(text), passes.load_pipeline(pipeline, skip=["fix-sizes"], **declared))
 
 
 def backends(partition):

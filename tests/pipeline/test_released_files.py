@@ -12,14 +12,15 @@ from tests.support import assert_equivalent, parse
 
 RELEASE = Path(__file__).with_name("release_0_1")
 COMMON = "repair-types fold-constants infer-types canonicalize-batchnorm simplify"
-WEB = f"{COMMON} narrow-int64 legalize"
+WEB = f"{COMMON} fix-sizes narrow-int64 legalize"
+"""Those that extend a shipped pipeline gain its new passes."""
 PIPELINES = {
-    "webgl": ("webgl", WEB),
+    "webgl": ("webgl", f"{COMMON} narrow-int64 legalize"),
     "tvm": ("tvm", f"{COMMON} legalize"),
     "tensorrt-strong": ("tensorrt", f"{COMMON} legalize"),
-    "tensorrt-strong-fp16": ("tensorrt", f"{COMMON} to-float16 legalize"),
+    "tensorrt-strong-fp16": ("tensorrt", f"{COMMON} fix-sizes to-float16 legalize"),
     "my-npu": ("my-npu", f"{WEB} shorten-names"),
-    "manual-float16": ("tensorrt", f"{COMMON} to-float16 legalize"),
+    "manual-float16": ("tensorrt", f"{COMMON} fix-sizes to-float16 legalize"),
     "manual-inline-target": ("my-npu", "legalize"),
     "manual-own-runtime": ("my-npu", WEB),
     "manual-short-names": ("webgl", f"{WEB} shorten-names"),

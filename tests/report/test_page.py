@@ -41,7 +41,7 @@ def test_it_shows_operators_passes_rewrites_and_ranges(cli, show):
     before, after = page.locator("#operators tr", has_text="Gelu").locator(".bar").all()
     assert (before.inner_text(), after.inner_text()) == ("1", "0")
     assert before.locator("span").bounding_box()["width"] > after.locator("span").bounding_box()["width"]
-    assert page.locator("#passes tbody tr").count() == 7
+    assert page.locator("#passes tbody tr").count() == 8
     rewrite = page.locator("#rewrites details", has_text="1 Gelu")
     rewrite.locator("summary").click()
     assert rewrite.get_by_text("activation", exact=True).is_visible()

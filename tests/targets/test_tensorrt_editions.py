@@ -60,7 +60,7 @@ def test_suppression_reaches_classic_as_one_class_with_a_threshold():
     model, feeds = single_node("NonMaxSuppression", BOXES, scores, *LIMITS)
     converted = convert(model, "11")
     (node,) = (node for node in converted.graph if node.op_type == "NonMaxSuppression")
-    assert (node.inputs[1].shape, node.inputs[4].const_value.numpy()) == ([6, 1, 9], -np.inf)
+    assert (node.inputs[1].shape, node.inputs[4].const_value.numpy()) == ([6, 1, 9], 0)  # Scores are ranks.
     assert_equivalent(model, converted, feeds)
 
 

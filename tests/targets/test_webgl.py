@@ -121,7 +121,7 @@ def test_hard_swish_gives_its_factor_to_the_layer_before():
         w=(3, 2, 1, 1),
     )
     converted = passes.run(model, "webgl").model
-    assert operators(converted) == ["Conv", "Add", "Clip", "Mul"]
+    assert operators(converted) == ["Conv", "Clip", "Clip", "Add", "Mul"]
     assert_equivalent(model, converted, {"x": normal(1, 2, 4, 4) * 3}, on="webgl")
 
 
