@@ -38,7 +38,7 @@ def make_outputs_plain(model: ir.Model) -> list[str]:
         for value in (*copies, source):
             value.type, value.shape = (
                 ir.TensorType(dtype),
-                None if dtype == ir.DataType.FLOAT else value.shape,
+                ir.Shape([None, len(found)]) if dtype == ir.DataType.FLOAT else value.shape,
             )
             if (cast := value.producer()) is not None and cast.op_type == "Cast":
                 cast.attributes["to"] = ir.AttrInt64("to", int(dtype))

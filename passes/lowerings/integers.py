@@ -186,6 +186,29 @@ def integer_division(op: Builder, a: Expr, b: Expr) -> Expr | None:
     return wrapped(quotient.assume(exact.low, exact.high), a.dtype)
 
 
+@lowering("Div", final=True)
+def integer_division_in_steps(op: Builder, a: Expr, b: Expr) -> Expr | None:
+    """For a target that multiplies integers exactly, and divides them as floats.
+
+    Each estimate errs toward zero, so what is left keeps its sign. Two leave less than twice the divisor.
+    """
+    if not a.is_integer or a.dtype.bitwidth < 32 or is_held_in(a, FLOAT32):
+        return None
+    for x in (a, b):
+        if not x.range.fits(INT32):
+            raise too_wide(op, repr(x.value.name), x.range, INT32)
+    low, high, span = min(a.range.low, 0), max(a.range.high, 0), op.result.range
+    least, most, shrunk = min(span.low, 0), max(span.high, 0), (1 - 2**-21) / b.cast(FLOAT32)
+    quotient, rest = a.like(0), a
+    for _ in range(2):
+        step = (rest.cast(FLOAT32) * shrunk).cast(a.dtype).assume(least, most)
+        quotient = (quotient + step).assume(least, most)
+        rest = (rest - (step * b).assume(low, high)).assume(low, high)
+    is_short = (abs(rest) >= abs(b)).cast(a.dtype)
+    last = is_short if low == 0 and b.range.low >= 0 else is_short * op.Sign(rest) * op.Sign(b)
+    return (quotient + last).assume(span.low, span.high)
+
+
 def _toward_divisor(rest: Expr, b: Expr) -> Expr:
     """Turns a remainder with the dividend's sign into one with the divisor's."""
     if rest.range.low >= 0 and b.range.low >= 0:

@@ -79,6 +79,8 @@ def spell(node: ir.Node, opset: int) -> Spelling:
         return inputs, attributes
     require(_means_the_same(node, opset, attributes), f"opset {opset} cannot express this form of {op_type}")
     _adapt(node, opset, inputs, attributes)
+    if op_type == "MeanVarianceNormalization":  # ONNX's checker expands its older body with no default.
+        attributes.setdefault("axes", newest.defaults["axes"])
     if op_type in BECAME_INPUTS and opset < BECAME_INPUTS[op_type][0]:
         _inputs_to_attributes(node, old, inputs, attributes)
     while inputs and inputs[-1] is None:

@@ -20,13 +20,17 @@ from passes.targets.scope import NodeScope
 
 OPTION, TYPE, FORM, SIZE, VALUE, NEIGHBOUR = range(6)
 """The sorts of fact, from the likeliest cause of a fault to the least likely."""
-_INTEGER_LIMITS, _LARGE_FLOAT = (2**24, 2**31 - 1), 80
+_INTEGER_LIMITS = 2**24, 2**31 - 1
+_LARGE_FLOATS = (VALUE, 80), (TYPE, 1e39)
+"""Where an exponential overflows, and infinity."""
 
 
 class Fact(NamedTuple):
     sort: int
     text: str
     """It can always be decided, so that facts can be joined in any order."""
+    by_luck: bool = False
+    """Whether it is of elements that a faulty kernel may still get right."""
 
 
 def named_operands(node: ir.Node, schema: Schema) -> dict[str, ir.Value | None]:
@@ -100,17 +104,20 @@ def _of_values(name: str, array: np.ndarray, guard: str, *, is_constant: bool) -
     elif array.dtype.kind in "if":
         if (array < 0).any():
             yield Fact(OPTION if array.dtype.kind == "i" and is_constant else VALUE, f"{guard}{name}.min < 0")
-        if array.dtype.kind == "f" and (array < -_LARGE_FLOAT).any():
-            yield Fact(VALUE, f"{guard}{name}.min < -{_LARGE_FLOAT}")
-        if array.dtype.kind == "f" and (array > _LARGE_FLOAT).any():
-            yield Fact(VALUE, f"{guard}{name}.max > {_LARGE_FLOAT}")
+        for sort, limit in _LARGE_FLOATS if array.dtype.kind == "f" else ():
+            if float(np.nanmin(array, initial=0)) < -limit:
+                yield Fact(sort, f"{guard}{name}.min < -{limit}")
+            if float(np.nanmax(array, initial=0)) > limit:
+                yield Fact(sort, f"{guard}{name}.max > {limit}")
 
 
 def _of_nan(node: ir.Node, arrays: Iterable[np.ndarray | None]) -> Iterator[Fact]:
     """A NaN that is lost counts only where a later node looks for it."""
     if any(x is not None and x.dtype.kind == "f" and np.isnan(x).any() for x in arrays):
         is_float = kind(node.outputs[0].dtype) == "float"
-        yield Fact(OPTION, "'nan' in outputs[0].needs and " * is_float + "any(x.nan for x in inputs)")
+        yield Fact(
+            OPTION, "'nan' in outputs[0].needs and " * is_float + "any(x.nan for x in inputs)", is_float
+        )
 
 
 def _of_large_integers(data: Mapping[str, np.ndarray | None], schema: Schema) -> Iterator[Fact]:
@@ -123,7 +130,8 @@ def _of_large_integers(data: Mapping[str, np.ndarray | None], schema: Schema) ->
     )
     for limit in _INTEGER_LIMITS:
         if largest > limit:
-            yield Fact(FORM, f"any(x.kind == 'int' and max(-x.min - 1, x.max) > {limit} for x in [{names}])")
+            text = f"any(x.kind == 'int' and max(-x.min - 1, x.max) > {limit} for x in [{names}])"
+            yield Fact(FORM, text, by_luck=schema.raw.name != "Cast")
 
 
 def _of_neighbours(name: str, value: ir.Value, guard: str, *, is_input: bool) -> Iterator[Fact]:

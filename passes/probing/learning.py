@@ -129,6 +129,8 @@ def _explained(failures: Sequence[Observation], right: Sequence[Observation]) ->
                 break
         assert best is not None
         _, chosen, covered = best
+        if failure.verdict.word == "wrong" and (lucky := next((f for f in chosen if f.by_luck), None)):
+            chosen, covered = (lucky,), left & in_failed[lucky]
         left &= ~covered
         parts = dict.fromkeys(part for fact in sorted(chosen) for part in _conjuncts(fact.text))
         yield Finding(" and ".join(parts), [each for n, each in enumerate(failures) if covered >> n & 1])

@@ -28,7 +28,7 @@ from passes.probing.evidence import Evidence
 from passes.probing.laboratory import Laboratory
 from passes.probing.rehearsal import Outcome, Piece, Rehearsal
 from passes.probing.seeds import seeds_by_operator
-from passes.probing.survey import Survey, interface_types
+from passes.probing.survey import Survey, interface_types, without_false_float64
 from passes.suggestions import unknown_name
 from passes.targets.target import OLDEST_OPSET, Target
 from passes.wording import counted, printable
@@ -108,6 +108,7 @@ class Probe:
         if not any(each.is_right for each in observations):
             said = observations[0].verdict.detail if observations else "none of them can be probed"
             raise UsageError(f"the consumer fails on every model of those operators: {said}")
+        observations = without_false_float64(observations)
         for observation in observations:
             evidence.add(observation)
         evidence.interface_types = interface_types(observations)
@@ -154,7 +155,7 @@ class Probe:
             before, description = description, self._description(evidence)
             changed = {name for name in before.lessons if before.rules(name) != description.rules(name)}
         for experiment, verdict in {
-            pair[0].key: pair for each in outcomes.values() if (pair := each.unexplained)
+            pair[0].key: pair for each in outcomes.values() if (pair := each.smallest)
         }.values():
             description.add_unexplained(experiment, verdict)
         parts = {"conformance case": range(len(wanted)), "random graph": range(len(wanted), len(pieces))}

@@ -55,7 +55,8 @@ class Outcome:
     operators: frozenset[str] = frozenset()
     """Those of the converted model."""
     observations: list[Observation] = field(default_factory=list)
-    unexplained: tuple[Experiment, Verdict] | None = None
+    smallest: tuple[Experiment, Verdict] | None = None
+    """The least part of a failing model that fails too."""
 
 
 def _converted(piece: Piece, pipeline: Pipeline) -> Experiment | None:
@@ -110,14 +111,19 @@ class Rehearsal:
             nodes = _nodes(converted.model).values()
             outcome.observations = [Observation.of(node, converted.feeds, RIGHT, None) for node in nodes]
         elif (dissection := Dissection.of(converted, self._laboratory)) is None:
-            outcome.word = "skipped"
+            # ONNX Runtime cannot say where it goes wrong, which leaves only a lone node to blame.
+            is_alone = len(converted.model.graph.node) == 1
+            outcome.word, outcome.smallest = (
+                (verdict.word, (converted, verdict)) if is_alone else ("skipped", None)
+            )
+            outcome.observations = self._blamed(converted, verdict, converted.feeds) if is_alone else []
         elif chosen := dissection.smallest():
             smallest = dissection.part(chosen)
             verdict = self._laboratory.verdict(smallest)
             outcome.observations = self._blamed(smallest, verdict, dissection.values)
-            outcome.unexplained = None if outcome.observations else (smallest, verdict)
+            outcome.smallest = smallest, verdict
         else:
-            outcome.unexplained = converted, verdict
+            outcome.smallest = converted, verdict
         return outcome
 
     def _blamed(

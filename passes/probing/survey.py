@@ -148,3 +148,15 @@ def interface_types(observations: Iterable[Observation]) -> set[ir.DataType]:
         for side in ("input", "output")
     )
     return going_in & going_out
+
+
+def without_false_float64(observations: Sequence[Observation]) -> Sequence[Observation]:
+    """A runtime that adds float64 with too few digits holds it as float32, whatever else came out right."""
+
+    def has_float64(observation: Observation) -> bool:
+        return any(dtype == ir.DataType.DOUBLE for _, dtype in observation.types)
+
+    sums = [each for each in observations if each.operator == "Add" and has_float64(each)]
+    if not sums or any(each.is_right for each in sums):
+        return observations
+    return [each for each in observations if not (each.is_right and has_float64(each))]

@@ -125,7 +125,7 @@ def of_types(sample: Sample, dice: np.random.Generator) -> Iterator[Sample]:
 def _to_each_type(cast: Sample) -> Iterator[Sample]:
     x = _present(cast)[0]
     # What does not fit its new type is undefined, unless both are integers.
-    cast = _with_inputs(cast, {0: np.abs(x) % 100}) if x.dtype.kind == "f" else cast
+    cast = _with_inputs(cast, {0: np.abs(np.nan_to_num(x)) % 100}) if x.dtype.kind == "f" else cast
     is_rare, is_large = x.dtype.name in _RARE_TYPES, x.dtype.itemsize > 1 and np.abs(x).max() > 2**11
     for name in ("float32 int32 int64" if is_rare or is_large else f"{TYPES} {_RARE_TYPES}").split():
         if name not in _RARE_TYPES or x.dtype.name in ("float32", "int32", "int64"):
