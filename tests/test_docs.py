@@ -1,6 +1,7 @@
 """The examples in the README and the manual run, and print what they show."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -50,6 +51,13 @@ def test_shell_examples_succeed(script, workspace):
     script = script.replace("python -m", f"{shlex.quote(sys.executable)} -m")
     done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_way_to_a_running_iree_module(workspace):
+    (script,), (program,) = (blocks(ROOT / "docs/iree.md", language) for language in ("sh", "python"))
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", script], check=True, env=environment)
+    subprocess.run([sys.executable, "-c", f"{program}\nassert scores.shape == (1, 2)"], check=True)
 
 
 @pytest.mark.parametrize("transcript", examples("console"))

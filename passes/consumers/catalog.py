@@ -18,6 +18,8 @@ class ConsumerPackage:
     extra: str = ""
     requirements: str = ""
     start: str = "start"
+    waits_for_programs: bool = False
+    """Whether it starts programs that would outlive it."""
 
 
 _BROWSER = ("playwright",), "web", "playwright"
@@ -31,7 +33,11 @@ CONSUMERS = {
     "tvm": ConsumerPackage("passes.consumers.tvm_relax", ("tvm",), "tvm", "apache-tvm"),
     "tensorrt": ConsumerPackage("passes.consumers.tensorrt", ("tensorrt_rtx",), "tensorrt", "tensorrt-rtx"),
     "iree": ConsumerPackage(
-        "passes.consumers.iree_cpu", ("iree",), "iree", "iree-base-compiler iree-base-runtime"
+        "passes.consumers.iree_cpu",
+        ("iree",),
+        "iree",
+        "iree-base-compiler iree-base-runtime",
+        waits_for_programs=True,
     ),
     "opencv": ConsumerPackage("passes.consumers.opencv_dnn", ("cv2",), "opencv", "opencv-python-headless"),
     "openvino": ConsumerPackage("passes.consumers.openvino_cpu", ("openvino",), "openvino", "openvino"),

@@ -18,7 +18,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ir_tools.saving import save_model
-from passes.consumers.catalog import own_function, require
+from passes.consumers.catalog import CONSUMERS, own_function, require
 from passes.consumers.printed import Printed
 from passes.consumers.protocol import ConsumerError, Execution, Feeds
 from passes.errors import UsageError
@@ -38,6 +38,7 @@ class Consumer:
         require(name)
         self._reference, self._own = name, own_function(name)
         self.name = str(self._own or name)
+        self._leads_group = bool(self._own) or CONSUMERS[name].waits_for_programs
         self.timeout = timeout or chosen_timeout()
         self._worker: subprocess.Popen[bytes] | None = None
         self._printed: Printed | None = None
@@ -55,7 +56,7 @@ class Consumer:
     def start(self) -> None:
         if self._worker:
             return
-        # What the shipped consumers print is noise, and they end their own children.
+        # What the shipped consumers print is noise.
         if self._own and not self._printed:
             self._printed = Printed()
         # Not multiprocessing: spawning would run the caller's main script again, and forking breaks CUDA.
@@ -65,7 +66,7 @@ class Consumer:
             stdout=subprocess.PIPE,
             stderr=self._printed.descriptor if self._printed else subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=bool(self._own),
+            start_new_session=self._leads_group,
         )
         try:
             self._exchange(self._reference, max(self.timeout, _STARTUP_TIMEOUT), "as it started")
@@ -128,7 +129,7 @@ class Consumer:
 
     def _kill(self, worker: subprocess.Popen[bytes]) -> None:
         """A user's function often waits for a program that it started, so its whole group goes."""
-        if self._own and hasattr(os, "killpg"):
+        if self._leads_group and hasattr(os, "killpg"):
             with contextlib.suppress(OSError):
                 os.killpg(worker.pid, signal.SIGKILL)
         worker.kill()

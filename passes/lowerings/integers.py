@@ -204,7 +204,7 @@ def integer_division_in_steps(op: Builder, a: Expr, b: Expr) -> Expr | None:
         step = (rest.cast(FLOAT32) * shrunk).cast(a.dtype).assume(least, most)
         quotient = (quotient + step).assume(least, most)
         rest = (rest - (step * b).assume(low, high)).assume(low, high)
-    is_short = (abs(rest) >= abs(b)).cast(a.dtype)
+    is_short = (~(abs(rest) < abs(b))).cast(a.dtype)
     last = is_short if low == 0 and b.range.low >= 0 else is_short * op.Sign(rest) * op.Sign(b)
     return (quotient + last).assume(span.low, span.high)
 

@@ -98,6 +98,8 @@ def extreme_by_clip(op: Builder, a: Expr, b: Expr) -> Expr | None:
 
 @lowering("Min", "Max")
 def extreme_by_reduction(op: Builder, a: Expr, b: Expr) -> Expr:
+    reductions = [node for node in op.rewriter.being_replaced() if node.op_type in ("ReduceMax", "ReduceMin")]
+    require(len(reductions) < 2, "it would go round in a circle, with one more axis each time")
     pair = op.stack([broadcast_to_result(op, x) for x in (a, b)])
     return pair.reduce(f"Reduce{op.node.op_type}", 0, keepdims=False)
 

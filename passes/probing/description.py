@@ -42,6 +42,9 @@ class Description:
             failures = lesson.unsupported if lesson else observations
             self.example(operator, [each for each in failures if each.verdict.word == "wrong"])
 
+        for (source, reader), example in sorted(evidence.false_fusions.items(), key=lambda item: item[0]):
+            self.examples[f"{source}_{reader}-1"] = example
+
     def add_unexplained(self, experiment: Experiment, verdict: Verdict) -> None:
         number = sum(name.startswith("between-nodes-") for name in self.examples) + 1
         self.examples[f"between-nodes-{number}"] = experiment, verdict
@@ -82,6 +85,14 @@ class Description:
             fault["remedy"] = remedy
         return fault
 
+    def _hazards(self) -> dict[str, Any]:
+        hazards: dict[str, Any] = {name: {"reason": why} for name, why in self._evidence.hazards.items()}
+        pairs: dict[str, Any] = {}
+        for source, reader in sorted(self._evidence.false_fusions):
+            pairs.setdefault(source, _inline([])).append(reader)
+        reason = "these neighbours failed, and were right with an Identity between them"
+        return hazards | ({"false-fusions": {"reason": reason, "pairs": pairs}} if pairs else {})
+
     def text(self, *, runtime: str, date: str, seed: int) -> str:
         evidence = self._evidence
         named = {
@@ -97,11 +108,7 @@ class Description:
             **({"static_shapes": True} if evidence.static_shapes else {}),
             "types": _types(add.types["T"] if add else named or evidence.interface_types),
             "interface_types": _types(evidence.interface_types),
-            **(
-                {"hazards": {name: {"reason": why} for name, why in evidence.hazards.items()}}
-                if evidence.hazards
-                else {}
-            ),
+            **({"hazards": hazards} if (hazards := self._hazards()) else {}),
             "operators": {operator: entry or None for operator, entry in self.entries.items()},
         }
         has_whole_int64 = (

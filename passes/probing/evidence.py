@@ -26,13 +26,24 @@ class Observation:
 
     @classmethod
     def of(
-        cls, node: ir.Node, arrays: Mapping[str, np.ndarray], verdict: Verdict, experiment: Experiment | None
+        cls,
+        node: ir.Node,
+        arrays: Mapping[str, np.ndarray],
+        verdict: Verdict,
+        experiment: Experiment | None,
+        *,
+        strictly: bool = False,
     ) -> Observation:
         schema = find_schema(node.op_type)
         assert schema is not None
         types = {(f.variable, v.dtype) for f, v in schema.operands(node) if len(f.dtypes) > 1 and v.dtype}
         return cls(
-            node.op_type, facts_of(node, arrays), frozenset(types), verdict, experiment, verdict.is_right
+            node.op_type,
+            facts_of(node, arrays, strictly=strictly),
+            frozenset(types),
+            verdict,
+            experiment,
+            verdict.is_right,
         )
 
 
@@ -45,6 +56,8 @@ class Evidence:
     static_shapes: bool = False
     hazards: dict[str, str] = field(default_factory=dict)
     """With the reason for each."""
+    false_fusions: dict[tuple[str, str], tuple[Experiment, Verdict]] = field(default_factory=dict)
+    """Operators and their readers that are right with an Identity between them, and the model without."""
 
     def add(self, observation: Observation) -> bool:
         """Tells whether it is news."""

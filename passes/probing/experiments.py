@@ -51,6 +51,14 @@ class Experiment:
         read = {name for node in self.model.graph.node for name in node.input}
         return not self.feeds or any(value.name not in read for value in self.model.graph.input)
 
+    def with_identity(self, name: str, position: int) -> Experiment:
+        """In which the node at that position reads the value through an Identity."""
+        model = onnx.ModelProto.FromString(self.model.SerializeToString())
+        reader, same = model.graph.node[position], f"{name}/same"
+        reader.input[:] = [same if each == name else each for each in reader.input]
+        model.graph.node.insert(position, onnx.helper.make_node("Identity", [name], [same]))
+        return Experiment(model, self.feeds, self.expected)
+
     def judge(self, outputs: Sequence[np.ndarray]) -> Verdict:
         if len(outputs) != len(self.expected):
             return Verdict("wrong", f"{len(outputs)} outputs, expected {len(self.expected)}")

@@ -111,13 +111,12 @@ def _of_values(name: str, array: np.ndarray, guard: str, *, is_constant: bool) -
                 yield Fact(sort, f"{guard}{name}.max > {limit}")
 
 
-def _of_nan(node: ir.Node, arrays: Iterable[np.ndarray | None]) -> Iterator[Fact]:
-    """A NaN that is lost counts only where a later node looks for it."""
+def _of_nan(node: ir.Node, arrays: Iterable[np.ndarray | None], *, strictly: bool) -> Iterator[Fact]:
+    """A NaN that is lost counts only where a later node looks for it, or `strictly`."""
     if any(x is not None and x.dtype.kind == "f" and np.isnan(x).any() for x in arrays):
         is_float = kind(node.outputs[0].dtype) == "float"
-        yield Fact(
-            OPTION, "'nan' in outputs[0].needs and " * is_float + "any(x.nan for x in inputs)", is_float
-        )
+        gate = "'nan' in outputs[0].needs and " if is_float and not strictly else ""
+        yield Fact(OPTION, f"{gate}any(x.nan for x in inputs)", by_luck=is_float)
 
 
 def _of_large_integers(data: Mapping[str, np.ndarray | None], schema: Schema) -> Iterator[Fact]:
@@ -148,7 +147,7 @@ def _condition(text: str) -> Condition:
     return Condition(text)
 
 
-def facts_of(node: ir.Node, arrays: Mapping[str, np.ndarray]) -> frozenset[Fact]:
+def facts_of(node: ir.Node, arrays: Mapping[str, np.ndarray], *, strictly: bool = False) -> frozenset[Fact]:
     """`arrays` has, by name, what the operands held, as far as that is known."""
     schema = find_schema(node.op_type)
     assert schema is not None and isinstance(node.graph, ir.Graph)
@@ -164,7 +163,9 @@ def facts_of(node: ir.Node, arrays: Mapping[str, np.ndarray]) -> frozenset[Fact]
             known += _of_neighbours(name, value, guard, is_input=is_input)
             if (array := held[name]) is not None and (is_input or not array.size):
                 known += _of_values(name, array, guard, is_constant=array_of(value) is not None)
-    known += _of_nan(node, (held[name] for name, value in present.items() if value in node.inputs))
+    known += _of_nan(
+        node, (held[name] for name, value in present.items() if value in node.inputs), strictly=strictly
+    )
     first = next(iter(present))
     variables = {value: formal.variable for formal, value in schema.operands(node)}
     data = variables[present[first]], variables.get(node.outputs[0])

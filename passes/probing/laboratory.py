@@ -123,12 +123,13 @@ class Laboratory:
         """Finds those that are right. A failure is believed only of a model on its own."""
         if len(experiments) < 3:
             return
-        whole = side_by_side(experiments)
+        whole, started = side_by_side(experiments), time.monotonic()
         try:
             outputs = iter(self._execute(self._subjects, whole.model, whole.feeds).outputs)
         except ConsumerError:
-            self._clear(experiments[: len(experiments) // 2])
-            self._clear(experiments[len(experiments) // 2 :])
+            if time.monotonic() - started < self._seconds:  # A hang would be waited for in every half.
+                self._clear(experiments[: len(experiments) // 2])
+                self._clear(experiments[len(experiments) // 2 :])
             return
         for experiment in experiments:
             if experiment.judge(list(itertools.islice(outputs, len(experiment.expected)))).is_right:

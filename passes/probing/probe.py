@@ -150,7 +150,10 @@ class Probe:
                 )
             outcomes |= zip(due, found, strict=True)
             news = [each for outcome in found for each in outcome.observations if evidence.add(each)]
-            if is_settled := all(each.is_right for each in news):
+            fused = {each.fused: each.smallest for each in reversed(found) if each.fused and each.smallest}
+            is_settled = all(each.is_right for each in news) and fused.keys() <= evidence.false_fusions.keys()
+            evidence.false_fusions = fused | evidence.false_fusions
+            if is_settled:
                 break
             before, description = description, self._description(evidence)
             changed = {name for name in before.lessons if before.rules(name) != description.rules(name)}

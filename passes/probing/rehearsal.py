@@ -36,10 +36,13 @@ class Piece(NamedTuple):
 
     original: Experiment
     input_ranges: Mapping[str, tuple[int, int]]
+    expects_nan: bool = False
+    """A conformance case may ask for a NaN that no node looks for."""
 
     @classmethod
     def of_test(cls, test: NodeTest) -> Piece:
-        return cls(Experiment(test.proto, test.feeds, test.expected), test.input_ranges)
+        expects_nan = any(x.dtype.kind == "f" and np.isnan(x).any() for x in test.expected)
+        return cls(Experiment(test.proto, test.feeds, test.expected), test.input_ranges, expects_nan)
 
     @classmethod
     def of_case(cls, case: Case) -> Piece:
@@ -57,6 +60,8 @@ class Outcome:
     observations: list[Observation] = field(default_factory=list)
     smallest: tuple[Experiment, Verdict] | None = None
     """The least part of a failing model that fails too."""
+    fused: tuple[str, str] | None = None
+    """The neighbours in it that must be kept apart."""
 
 
 def _converted(piece: Piece, pipeline: Pipeline) -> Experiment | None:
@@ -93,7 +98,8 @@ class Rehearsal:
             fit = [each for each in converted if each and len(each.model.graph.node) <= _MOST_NODES]
             verdicts = dict(zip(fit, self._laboratory.verdicts(fit), strict=True))
             found = [
-                self._outcome(each, verdicts.get(each)) if each else Outcome("declined") for each in converted
+                self._outcome(piece, each, verdicts.get(each)) if each else Outcome("declined")
+                for piece, each in zip(some, converted, strict=True)
             ]
             tick(len(some))
             return found
@@ -102,7 +108,7 @@ class Rehearsal:
         for outcomes in self._laboratory.threads.map(of_some, groups):
             yield from outcomes
 
-    def _outcome(self, converted: Experiment, verdict: Verdict | None) -> Outcome:
+    def _outcome(self, piece: Piece, converted: Experiment, verdict: Verdict | None) -> Outcome:
         operators = frozenset(node.op_type for node in converted.model.graph.node)
         if verdict is None:
             return Outcome("skipped", operators)
@@ -116,24 +122,38 @@ class Rehearsal:
             outcome.word, outcome.smallest = (
                 (verdict.word, (converted, verdict)) if is_alone else ("skipped", None)
             )
-            outcome.observations = self._blamed(converted, verdict, converted.feeds) if is_alone else []
+            outcome.observations = (
+                self._blamed(converted, verdict, converted.feeds, piece) if is_alone else []
+            )
         elif chosen := dissection.smallest():
             smallest = dissection.part(chosen)
             verdict = self._laboratory.verdict(smallest)
-            outcome.observations = self._blamed(smallest, verdict, dissection.values)
+            outcome.fused = self._falsely_fused(smallest)
+            outcome.observations = (
+                [] if outcome.fused else self._blamed(smallest, verdict, dissection.values, piece)
+            )
             outcome.smallest = smallest, verdict
         else:
             outcome.smallest = converted, verdict
         return outcome
 
+    def _falsely_fused(self, smallest: Experiment) -> tuple[str, str] | None:
+        nodes = smallest.model.graph.node
+        sources = {name: node.op_type for node in nodes for name in node.output if name}
+        for position, reader in enumerate(nodes if len(nodes) <= _MOST_NEIGHBOURS else ()):
+            for name in (name for name in reader.input if name in sources):
+                if self._laboratory.verdict(smallest.with_identity(name, position)).is_right:
+                    return sources[name], reader.op_type
+        return None
+
     def _blamed(
-        self, smallest: Experiment, verdict: Verdict, values: Mapping[str, np.ndarray]
+        self, smallest: Experiment, verdict: Verdict, values: Mapping[str, np.ndarray], piece: Piece
     ) -> list[Observation]:
         """Of a few neighbours, the one with the rarest operator: others are built from the common ones."""
         nodes = list(_nodes(smallest.model).values())
         if len(smallest.model.graph.node) > _MOST_NEIGHBOURS:
             return []
-        seen = [Observation.of(node, values, verdict, smallest) for node in nodes]
+        seen = [Observation.of(node, values, verdict, smallest, strictly=piece.expects_nan) for node in nodes]
         if len(smallest.model.graph.node) > 1:
             seen = [each for each in seen if any(fact.sort == NEIGHBOUR for fact in each.facts)]
         return sorted(seen, key=lambda each: self._evidence.times_right(each.operator))[:1]

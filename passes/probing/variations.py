@@ -168,12 +168,9 @@ def of_broadcasting(sample: Sample) -> Iterator[Sample]:
         return
     first, last = (np.resize(arrays[index], (2, 3, 4)) for index in (0, max(arrays)))
     full = {index: np.resize(array, (2, 3, 4)) for index, array in arrays.items()}
-    for a, b in (
-        (first, last[0, 0, 0]),
-        (first, last[0, 0]),
-        (first[0], last),
-        (first[:, :1], last[:1, :, :1]),
-    ):
+    pairs = [(first, last[0, 0, 0]), (first, last[0, 0]), (first, last[:1, :, :1])]
+    both_ways = [(first[0], last), (first[:, :1], last[:1, :, :1])]
+    for a, b in pairs if sample.operator == "PRelu" else pairs[:2] + both_ways:
         changed = _with_inputs(sample, full | {0: a, max(arrays): b})
         yield from (replace(changed, constants=frozenset(fixed)) for fixed in ([], [max(arrays)]))
 

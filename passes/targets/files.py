@@ -44,10 +44,11 @@ def read_target(
     reference, edition = _split_edition(reference, folder, known)
     entry = find_file(reference, folder, known, "target")
     check_extends(children, entry.path)
-    document = read_yaml(entry.path, is_shipped=entry.origin == BUILT_IN)
+    is_shipped = entry.origin == BUILT_IN or entry.path.is_relative_to(SHIPPED / "targets")
+    document = read_yaml(entry.path, is_shipped=is_shipped)
     # The tests check the shipped targets. They may name operators that the installed onnx has yet to learn.
     keys, data = _description_in(document)
-    description, parent = _read(document, keys, data, known, children, entry.origin == BUILT_IN)
+    description, parent = _read(document, keys, data, known, children, is_shipped)
     target = description.over(
         parent, edition, lambda path: read_target(path, known, entry.path.parent, [*children, entry.path])
     )

@@ -34,6 +34,17 @@ class FusedActivations(HazardSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FalseFusions(HazardSettings):
+    pairs: Annotated[
+        Mapping[str, Sequence[str]],
+        Key("For each operator, the readers that get an Identity in between", "none"),
+    ] = field(default_factory=dict)
+    broadcasting_pairs: Annotated[
+        Mapping[str, Sequence[str]], Key("Those that get one only if they may broadcast its result", "none")
+    ] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class LongNames(HazardSettings):
     max_bytes: Annotated[int, integer_from(1), Key("The longest name")] = 255
 
@@ -79,6 +90,7 @@ HAZARDS: dict[str, tuple[type[HazardSettings], str]] = {
         "Keeps shapes as formulas, matches only those spelled alike, and cannot index an inner axis by a sum",
     ),
     "colliding-constants": (HazardSettings, "Merges small constants that have one hash modulo 2^31 - 1"),
+    "false-fusions": (FalseFusions, "Fuses two neighbours into something that they are not"),
     "unnamed-axes": (HazardSettings, "Takes all unnamed axes to be equal, and reads names as arithmetic"),
     "unread-inputs": (HazardSettings, "Fails on an input that nothing reads, so that leaves the interface"),
     "long-names": (LongNames, "Refuses a long name. An input with one is refused, and the rest is renamed"),

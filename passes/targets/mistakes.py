@@ -64,6 +64,8 @@ class _LayerCheck:
         elif isinstance(value, tuple):
             operators = {*standard_operators(), *(name.rpartition(".")[2] for name in self.target.operators)}
             _require_known(value, operators, "operator", keys)
+        elif isinstance(value, dict) and key.endswith("pairs"):
+            self._setting(key, (*value, *(reader for readers in value.values() for reader in readers)), keys)
         elif isinstance(value, dict):
             _require_known(list(value), self.target.operators, "operator of this target:", keys)
             for name, attributes in value.items():

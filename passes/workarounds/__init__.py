@@ -16,6 +16,7 @@ from passes.workarounds.base import Hazard
 from passes.workarounds.constants import colliding_constants
 from passes.workarounds.defaults import misread_defaults
 from passes.workarounds.empty_axes import empty_outputs, empty_reductions
+from passes.workarounds.false_fusions import false_fusions
 from passes.workarounds.long_names import long_names
 from passes.workarounds.overlaps import inclusive_overlap
 from passes.workarounds.providers import inputs_beside_sizes, stale_outputs
@@ -50,6 +51,7 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
     "pushed-transposes": pushed_transposes,
     "stacked-activations": stacked_activations,
     "stale-outputs": stale_outputs,
+    "false-fusions": false_fusions,
     "unnamed-axes": unnamed_axes,
     "unread-inputs": unread_inputs,
     "long-names": long_names,
@@ -58,5 +60,5 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
 REPETITIVE = frozenset({"size-formulas", "empty-reductions"})
 """Workarounds whose fixes compute the same things over again, for a later sweep to share."""
 
-DELICATE = REPETITIVE | {"freed-constants"}
+DELICATE = REPETITIVE | {"freed-constants", "false-fusions"}
 """Those whose nodes a simplification would take out again."""

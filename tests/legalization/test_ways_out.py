@@ -1,10 +1,11 @@
 """Each refusal prints the flag that fits. tests/remedies.py follows it."""
 
+import numpy as np
 import pytest
 
 import passes
 from tests.edits.test_edits import PLUGIN, RESIZED, TAIL
-from tests.support import operators, parse, with_weights
+from tests.support import assert_equivalent, operators, parse, with_weights
 
 NOISY = """g (float[n, 4] x) => (float[n, 4] mean, float[n, 4] sample) {
     mean = Tanh(x)  noise = RandomNormalLike(mean)  sample = Add(mean, noise) }"""
@@ -94,3 +95,16 @@ def test_an_intermediate_that_no_device_holds_is_refused():
     )
     (obstacle,) = obstacles(model, "tensorrt-strong")
     assert "it would need a tensor of" in obstacle.reason and "max_tensor_bytes" in obstacle.remedy
+
+
+def test_extremes_that_all_lean_on_each_other_end_their_search(tmp_path):
+    fault = "{faults: [{when: any(x.nan for x in inputs), reason: it drops NaN}]}"
+    faulty = ", ".join(
+        f"{name}: {fault}" for name in ("Max", "Min", "Clip", "Relu", "ReduceMax", "ReduceMin")
+    )
+    (path := tmp_path / "mine.yaml").write_text(
+        f"passes: [legalize]\ntarget: {{extends: opencv, operators: {{{faulty}}}}}"
+    )
+    model = parse("g (float[2,2,3] x) => (float[2,1,3] y) { y = ReduceMax<axes = [1]>(x) }", 17)
+    x = np.arange(12, dtype=np.float32).reshape(2, 2, 3)
+    assert_equivalent(model, passes.run(model, path).model, {"x": x})

@@ -1,0 +1,39 @@
+"""The hazard of a consumer that fuses two neighbours into something which they are not."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from ir_tools.graphs import all_nodes
+from ir_tools.ranges.sizes import SizeBounds
+from passes.rewriting.rewriter import Rewriter
+from passes.targets.hazards import FalseFusions
+from passes.workarounds.base import Hazard
+from passes.workarounds.writer import Writer
+
+
+def false_fusions(graph: ir.Graph, settings: FalseFusions, sizes: SizeBounds) -> Iterator[Hazard]:
+    for node in all_nodes(graph):
+        for value in dict.fromkeys(filter(None, node.inputs)):
+            source = producer.op_type if (producer := value.producer()) is not None else ""
+            if node.op_type in settings.pairs.get(source, ()) or (
+                node.op_type in settings.broadcasting_pairs.get(source, ()) and _may_be_broadcast(value, node)
+            ):
+                yield Hazard(node, functools.partial(_keep_apart, value, node))
+
+
+def _may_be_broadcast(value: ir.Value, reader: ir.Node) -> bool:
+    shape = value.shape
+    return shape is None or shape.has_unknown_dim() or shape != reader.outputs[0].shape
+
+
+def _keep_apart(value: ir.Value, reader: ir.Node, rewriter: Rewriter) -> None:
+    write = Writer(rewriter, reader)
+    same = write.unfoldable("Identity", value)
+    for index, operand in enumerate(reader.inputs):
+        if operand is value:
+            reader.replace_input_with(index, same)
+    write.graph.insert_before(reader, write.nodes)
