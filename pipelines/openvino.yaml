@@ -8,5 +8,4 @@ passes:
   - canonicalize-batchnorm
   - simplify
   - fix-sizes
-  - narrow-int64
   - legalize

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
 import onnx_ir as ir
 
 from ir_tools import operators
@@ -11,13 +13,14 @@ from ir_tools.constants import array_of, tensor_of
 from ir_tools.dtypes import INT32, INT64, holds_all, kind
 from ir_tools.graphs import subgraphs
 from ir_tools.ranges.interval import Interval, of_array
+from ir_tools.ranges.sizes import LONGEST_AXIS
 from ir_tools.symbolic import dims_of, element_count
 
 _ALONG_AXIS = ("Gather", "GatherElements", "Scatter", "ScatterElements")
 
 
 def index_bounds(graph: ir.Graph) -> dict[ir.Value, Interval]:
-    """Bounds for the values that end up, whole, as indices. The graph must have been inferred."""
+    """For the values of an inferred graph that end up, whole, as indices or as the end of a Range."""
     bounds: dict[ir.Value, Interval] = {}
     for node in reversed(graph):
         for inner in subgraphs(node):
@@ -46,11 +49,17 @@ def _implied(node: ir.Node, result: Interval | None) -> Iterator[tuple[ir.Value 
             axis = node.attributes.get_int("axis", 0) % len(dims)
             dims = dims[axis : axis + 1]
         yield from ((inputs[1], found) for found in _index(*dims))
+    if op_type == "Range" and all(tensor_of(value) is not None for value in inputs[::2]):
+        start, delta = (np.ravel(array_of(value))[0].item() for value in inputs[::2])  # type: ignore[arg-type]
+        if delta > 0:
+            yield inputs[1], Interval(-math.inf, start + LONGEST_AXIS * delta)
     if result is None:
         return
     dtype = node.outputs[0].dtype
     if op_type in operators.PERMUTATIONS or op_type in ("Expand", "Tile"):
         yield first, result
+    elif op_type == "ReduceMax":
+        yield first, Interval(-math.inf, result.high)
     elif op_type == "Concat":
         yield from ((value, result) for value in inputs)
     elif (

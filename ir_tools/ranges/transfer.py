@@ -114,6 +114,8 @@ def _cast(site: Site) -> Interval:
         return ONE if x.low > 0 or x.high < 0 else ZERO if x.within(0, 0) else of_type(BOOL)
     if kind(to) == "int":  # NaN has no defined integer.
         x = replace(_rounded(math.trunc, math.trunc)(site), nan=False)
+        if to == ir.DataType.INT64 and kind(source.dtype) == "float" and x.low < 2**63 and x.high > -(2**63):
+            x &= of_type(to)  # Nor has a float beyond it.
     return x.stored_as(to)
 
 

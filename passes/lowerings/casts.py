@@ -86,6 +86,14 @@ def truncation_in_32_bits(op: Builder, x: Expr, *, to: int, **_: Any) -> Expr | 
 
 
 @lowering("Cast", keeps_precision=True)
+def int64_by_way_of_int32(op: Builder, x: Expr, *, to: int, **_: Any) -> Expr | None:
+    """For a consumer whose int64 has 32 bits, where only the result's use as a size or an index bounds it."""
+    if to != INT64 or not x.is_float or not (span := op.result.range).fits(INT32):
+        return None
+    return x.cast(INT32).assume(span.low, span.high).cast(INT64, exact=True)
+
+
+@lowering("Cast", keeps_precision=True)
 def position_from_table(op: Builder, x: Expr, *, to: int, **_: Any) -> Expr | None:
     """Of the int64 that ArgMax and TopK give, for a consumer that can only index with it."""
     source = x.made_by("ArgMax", "ArgMin", "TopK")

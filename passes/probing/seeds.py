@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import onnx_ir as ir
 
 from passes.fuzzing import generate
 from passes.probing.conformance import NodeTest
@@ -17,8 +18,9 @@ _MOST_ELEMENTS = 20_000
 
 def seeds_by_operator(tests: Iterable[NodeTest], seed: int) -> dict[str, list[Sample]]:
     found = [
-        Sample(name, {}, (np.zeros((2, 3), np.float32),), frozenset(), (True,))
+        Sample(name, attributes, (np.zeros((2, 3), np.float32),), frozenset(), (True,))
         for name in ("RandomNormalLike", "RandomUniformLike")
+        for attributes in ({}, {"dtype": ir.AttrInt64("dtype", ir.DataType.FLOAT)})
     ]
     for test in tests:
         if len(test.proto.graph.node) == 1 and len(own := list(samples_in(test.proto, test.feeds))) == 1:

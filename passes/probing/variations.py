@@ -118,8 +118,15 @@ def of_types(sample: Sample, dice: np.random.Generator) -> Iterator[Sample]:
                 variants.append(
                     shifted if sample.operator in operators.COMPARISONS else arrays | {first: shifted[first]}
                 )
+            if is_data and dtype == np.int64 and sample.operator in (*operators.ORDERINGS, "Cast", "NonZero"):
+                # In 32 bits, every other element is then 0 in all operands.
+                variants.append({i: _every_other(x, 2**35 * (i == first)) for i, x in arrays.items()})
             for variant in (_with_inputs(sample, each) for each in variants):
                 yield from _to_each_type(variant) if is_cast else [variant]
+
+
+def _every_other(array: np.ndarray, number: int) -> np.ndarray:
+    return np.where(np.resize([False, True], array.shape), number, array)
 
 
 def _to_each_type(cast: Sample) -> Iterator[Sample]:
@@ -127,7 +134,7 @@ def _to_each_type(cast: Sample) -> Iterator[Sample]:
     # What does not fit its new type is undefined, unless both are integers.
     cast = _with_inputs(cast, {0: np.abs(np.nan_to_num(x)) % 100}) if x.dtype.kind == "f" else cast
     is_rare, is_large = x.dtype.name in _RARE_TYPES, x.dtype.itemsize > 1 and np.abs(x).max() > 2**11
-    for name in ("float32 int32 int64" if is_rare or is_large else f"{TYPES} {_RARE_TYPES}").split():
+    for name in ("float32 int32 int64 bool" if is_rare or is_large else f"{TYPES} {_RARE_TYPES}").split():
         if name not in _RARE_TYPES or x.dtype.name in ("float32", "int32", "int64"):
             yield _with_attribute(cast, "to", int(ir.DataType.from_numpy(np.dtype(name))))
 

@@ -4,7 +4,7 @@ name: opencv
 description: The DNN module of OpenCV 5.1, on the CPU.
 editions:
   "5": {description: OpenCV 5.1.}
-#  "4": editions/opencv-4.yaml
+  "4": editions/opencv-4.yaml
 default_editions: ["5"]
 
 hazards:
@@ -23,16 +23,23 @@ hazards:
       ReduceSum: [Clip, Max]
       ReduceMax: [Sub]
       ReduceMean: [Sub]
+      Softmax: [MatMul] # Its fused attention takes no flattened rows.
     broadcasting_pairs: {Conv: [Add], MatMul: [Add]}
 
 operators:
   Clip:
     types: [float16, float32, float64, int8, int32, int64]
     faults:
-      - when: "'nan' in output.needs and input.nan"
+      - &nan
+        when: "'nan' in outputs[0].needs and any(x.nan for x in inputs)"
         reason: a comparison drops a NaN, which a later node looks for
       - when: min and max and min.max > max.min
         reason: a lower bound above the upper one does not load
+  Max: &extreme
+    types: [float16, float32, float64, int8, int32, int64, uint8]
+    faults: [*nan]
+  ReduceMax: *extreme
+  RandomNormalLike: {types: [float16, float32, float64]}
   LogSoftmax:
     types: [float16, float32]
     faults:

@@ -56,3 +56,14 @@ operators:
       - when: stash_type != 1 or X.rank < 3 or num_groups == 1
         reason: a single group fails in the fusion of its steps, and so does a matrix
   LRN: false # It leaves out the bias.
+  RandomNormalLike: {types: *floats}
+  Cast:
+    types: [bool, float16, float32, int8, int16, int32, int64, uint8, uint16, uint32]
+    faults:
+      - when: >-
+          to == 7 and max(-output.min - 1, output.max) > 2147483647
+          and (output.is_output or any(reader != 'Shape' for reader in output.consumers))
+        reason: int64 is held in 32 bits
+        remedy: declare-range
+      - when: to == 9 and input.nan
+        reason: a NaN becomes false

@@ -87,3 +87,12 @@ def test_random_graphs_give_the_right_values(on, count):
     outcomes = {seed: run_trial(case, converter(pipeline), consumer(on)) for seed, case in cases.items()}
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome.breaks_promise} == {}
     assert sum(outcome.verdict == "ok" for outcome in outcomes.values()) >= count * 0.6
+
+
+def test_openvino_takes_a_length_that_is_computed_in_floats():
+    model = parse("""g (float[2] x) => (bool[2,n] mask)
+        <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}> {
+        r = Relu(x)  lengths = Cast<to = 7>(r)  longest = ReduceMax<keepdims = 0>(lengths)
+        places = Range(zero, longest, one)  column = Unsqueeze(lengths, last)
+        mask = Less(places, column) }""")
+    assert_equivalent(model, passes.run(model, "openvino").model, {"x": [2.5, 4]}, on="openvino")
