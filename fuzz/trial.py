@@ -99,13 +99,19 @@ def try_model(
             try:
                 outputs = consumer.run(model, run.feeds)
             except ConsumerError as error:
-                if consumer.name == "webgpu" and _THROWS_ON_EMPTY.search(str(error)):
+                if _stops_at_empty(consumer.name, run, str(error)):
                     outcome = Outcome("stops", f"{where}: {error}")
                     continue
                 return Outcome("fails", f"{where}: {error}")
             if difference := _difference(original, outputs, run, tolerance, in_half):
                 return Outcome("wrong", f"{where}: {difference}")
     return outcome
+
+
+def _stops_at_empty(consumer: str, run: Run, said: str) -> bool:
+    if consumer == "webgpu":
+        return bool(_THROWS_ON_EMPTY.search(said))
+    return consumer in ("opencv", "iree") and not all(x.size for x in (*run.feeds.values(), *run.expected))
 
 
 def _difference(

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import onnx
 
-from passes.consumers.protocol import Execution, Feeds, Runner
+from passes.consumers.protocol import ConsumerError, Execution, Feeds, Runner
 
 
 @contextlib.contextmanager
@@ -25,4 +25,6 @@ def run(path: Path, feeds: Feeds) -> Execution:
         net.setInput(cv2.Mat(array, wrap_channels=False), name)  # Or three axes are taken for an image.
     started = time.perf_counter()
     outputs = list(net.forward(names))
+    if any(output is None for output in outputs):
+        raise ConsumerError("it gave None for an empty output")
     return Execution(outputs, f"OpenCV {cv2.__version__}", time.perf_counter() - started)

@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from ir_tools.graphs import all_graphs, all_nodes, remove_unused
 from ir_tools.inference import keeping_declared_outputs
+from ir_tools.symbolic import dims_of
 from passes.context import Context, Rewrite
 from passes.declined import Declined
 from passes.errors import ConversionError
@@ -81,6 +82,8 @@ def legalize(
         modified |= bool(applied)
         context.has_delicate_nodes |= bool(applied & DELICATE)
         modified |= downgrade(legalizer, opset, target)
+    if target.stops_at_empty and any(_may_be_empty(legalizer, value) for value in model.graph.inputs):
+        context.note("assumption", f"no input is empty, at which {target.name} may stop with an error")
     for line in legalizer.bill.lines(legalizer.eventual, is_padded=eventual is not None):
         context.note("cost", line)
     if modified:
@@ -117,6 +120,10 @@ def _sweep_until_settled(legalizer: Legalizer) -> bool:
         legalizer.provisional.lenient &= legalizer.modified and sweep < _MOST_SWEEPS // 2
     legalizer.fail_illegal(all_nodes(legalizer.model.graph))
     return modified
+
+
+def _may_be_empty(legalizer: Legalizer, value: ir.Value) -> bool:
+    return any(legalizer.ranges.sizes[size].low <= 0 for size in dims_of(value) or ())
 
 
 def _tidy(legalizer: Legalizer) -> list[Obstacle]:

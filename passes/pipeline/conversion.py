@@ -109,13 +109,13 @@ class Conversion:
             context.note("assumption", f"input {name!r} is always {value!s:.80}")
         modified = freeze_initializers(model, context)
         modified |= apply_declarations(model, declared.without(declared.input_values), context)
+        keep(model, declared.keep, context)  # Before a cut takes away what it names.
         modified |= cut_at(model, declared.cut_at)
         has_maps = any(node.op_type == "ZipMap" for node in model.graph)  # onnx-ir cannot write their type.
         if has_maps or (target is not None and not target.has(f"{CLASSICAL}.ZipMap")):
             for text in make_outputs_plain(model):
                 context.note("interface", text)
                 modified = True
-        keep(model, declared.keep, context)
         return modified or bool(fixed)
 
     def continued(

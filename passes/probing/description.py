@@ -106,6 +106,7 @@ class Description:
             "opset": evidence.opset,
             "max_ir_version": ir_version_of(evidence.opset),
             **({"static_shapes": True} if evidence.static_shapes else {}),
+            **({"stops_at_empty": True} if evidence.stops_at_empty else {}),
             "types": _types(add.types["T"] if add else named or evidence.interface_types),
             "interface_types": _types(evidence.interface_types),
             **({"hazards": hazards} if (hazards := self._hazards()) else {}),

@@ -54,6 +54,7 @@ class Evidence:
     """In the order in which they were made."""
     interface_types: set[ir.DataType] = field(default_factory=set)
     static_shapes: bool = False
+    stops_at_empty: bool = False
     hazards: dict[str, str] = field(default_factory=dict)
     """With the reason for each."""
     false_fusions: dict[tuple[str, str], tuple[Experiment, Verdict]] = field(default_factory=dict)

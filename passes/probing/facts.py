@@ -130,7 +130,7 @@ def _of_large_integers(data: Mapping[str, np.ndarray | None], schema: Schema) ->
     for limit in _INTEGER_LIMITS:
         if largest > limit:
             text = f"any(x.kind == 'int' and max(-x.min - 1, x.max) > {limit} for x in [{names}])"
-            yield Fact(FORM, text, by_luck=schema.raw.name != "Cast")
+            yield Fact(FORM, text, by_luck=True)
 
 
 def _of_neighbours(name: str, value: ir.Value, guard: str, *, is_input: bool) -> Iterator[Fact]:

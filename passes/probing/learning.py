@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import onnx_ir as ir
 
 from ir_tools.schemas import Schema, find_schema
 from passes.probing.evidence import Observation
-from passes.probing.facts import NEIGHBOUR, Fact
+from passes.probing.facts import NEIGHBOUR, TYPE, Fact
 
 _MOST_FACTS = 3
 _MOST_CANDIDATES = 60
@@ -129,8 +130,10 @@ def _explained(failures: Sequence[Observation], right: Sequence[Observation]) ->
                 break
         assert best is not None
         _, chosen, covered = best
-        if failure.verdict.word == "wrong" and (lucky := next((f for f in chosen if f.by_luck), None)):
-            chosen, covered = (lucky,), left & in_failed[lucky]
+        if failure.verdict.word == "wrong" and any(fact.by_luck for fact in chosen):
+            # That such elements once came through does not clear them, at some rank or size.
+            chosen = tuple(fact for fact in chosen if fact.by_luck or fact.sort <= TYPE)
+            covered = functools.reduce(int.__and__, (in_failed[fact] for fact in chosen), left)
         left &= ~covered
         parts = dict.fromkeys(part for fact in sorted(chosen) for part in _conjuncts(fact.text))
         yield Finding(" and ".join(parts), [each for n, each in enumerate(failures) if covered >> n & 1])

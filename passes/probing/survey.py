@@ -94,6 +94,16 @@ class Survey:
             self._laboratory.run(experiment)
         batched = self._observe((next(variations.of_dynamic_axes(sample)) for sample in best), opset)
         evidence.static_shapes = not any(each.is_right for each in batched.values())
+        empty = (
+            each
+            for sample in best
+            for each in variations.of_dynamic_axes(sample)
+            if not all(x.size for x in each.feeds.values())
+        )
+        trials = [found[0] for sample in empty if (found := self._experiment(sample, opset))] * (
+            not evidence.static_shapes
+        )
+        evidence.stops_at_empty = any(each.word == "refused" for each in self._laboratory.verdicts(trials))
         if not self._laboratory.verdict(_with_an_unread_input(experiments[0])).is_right:
             evidence.hazards["unread-inputs"] = "a model with an input that nothing reads does not run"
         return evidence

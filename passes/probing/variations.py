@@ -119,14 +119,15 @@ def of_types(sample: Sample, dice: np.random.Generator) -> Iterator[Sample]:
                     shifted if sample.operator in operators.COMPARISONS else arrays | {first: shifted[first]}
                 )
             if is_data and dtype == np.int64 and sample.operator in (*operators.ORDERINGS, "Cast", "NonZero"):
-                # In 32 bits, every other element is then 0 in all operands.
-                variants.append({i: _every_other(x, 2**35 * (i == first)) for i, x in arrays.items()})
+                # In 32 bits, it is 0 where that matters, and otherwise the least element.
+                large = 2**35 - 100 * (sample.operator not in ("Equal", "Cast", "NonZero"))
+                variants.append({i: _every_other(x, large * (i == first)) for i, x in arrays.items()})
             for variant in (_with_inputs(sample, each) for each in variants):
                 yield from _to_each_type(variant) if is_cast else [variant]
 
 
 def _every_other(array: np.ndarray, number: int) -> np.ndarray:
-    return np.where(np.resize([False, True], array.shape), number, array)
+    return np.where(np.indices(array.shape).sum(0) % 2, number, array)
 
 
 def _to_each_type(cast: Sample) -> Iterator[Sample]:

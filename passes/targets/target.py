@@ -140,6 +140,10 @@ class Target:
             "nothing",
         ),
     ] = None
+    stops_at_empty: Annotated[
+        bool,
+        Key("Whether an empty tensor may end a run with an error. The summary then names that assumption"),
+    ] = False
     lenient_indices: Annotated[
         bool,
         Key(

@@ -2,6 +2,7 @@
 extends: probed/opencv.yaml
 name: opencv
 description: The DNN module of OpenCV 5.1, on the CPU.
+stops_at_empty: true
 editions:
   "5": {description: OpenCV 5.1.}
   "4": editions/opencv-4.yaml
@@ -39,7 +40,6 @@ operators:
     types: [float16, float32, float64, int8, int32, int64, uint8]
     faults: [*nan]
   ReduceMax: *extreme
-  RandomNormalLike: {types: [float16, float32, float64]}
   LogSoftmax:
     types: [float16, float32]
     faults:
@@ -60,3 +60,4 @@ operators:
     faults:
       - when: upper and input.shape[-2] > input.shape[-1]
         reason: the rows below a tall matrix's diagonal are not cleared
+  Hardmax: false # It picks nothing among very low scores.

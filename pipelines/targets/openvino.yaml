@@ -3,6 +3,10 @@ extends: probed/openvino.yaml
 name: openvino
 description: OpenVINO 2026.5 on the CPU, with its inference precision set to f32.
 
+faults:
+  - when: operator == 'Resize' and inputs[0].rank > 3 and inputs[0].shape[:2] != outputs[0].shape[:2]
+    reason: only the axes after the first two can be resized
+
 operators:
   Gemm:
     types: &floats [float16, float32]
@@ -56,7 +60,6 @@ operators:
       - when: stash_type != 1 or X.rank < 3 or num_groups == 1
         reason: a single group fails in the fusion of its steps, and so does a matrix
   LRN: false # It leaves out the bias.
-  RandomNormalLike: {types: *floats}
   Cast:
     types: [bool, float16, float32, int8, int16, int32, int64, uint8, uint16, uint32]
     faults:
@@ -65,5 +68,19 @@ operators:
           and (output.is_output or any(reader != 'Shape' for reader in output.consumers))
         reason: int64 is held in 32 bits
         remedy: declare-range
+      - when: to == 9 and input.kind == 'int' and max(-input.min - 1, input.max) > 2147483647
+        reason: int64 is held in 32 bits
+        remedy: declare-range
       - when: to == 9 and input.nan
         reason: a NaN becomes false
+  Split:
+    types: [bool, float16, float32, int8, int16, int32, int64, uint8]
+    faults:
+      - when: not split and input.least_shape[axis] != input.most_shape[axis]
+        reason: it takes the parts of a dynamic axis to be equal
+      - *wide
+  SpaceToDepth:
+    types: [float16, float32, int8, uint8]
+    faults:
+      - when: mode != 'DCR' or 0 in input.least_shape[2:]
+        reason: the mode is ignored, and an empty image is refused

@@ -96,3 +96,16 @@ def test_openvino_takes_a_length_that_is_computed_in_floats():
         places = Range(zero, longest, one)  column = Unsqueeze(lengths, last)
         mask = Less(places, column) }""")
     assert_equivalent(model, passes.run(model, "openvino").model, {"x": [2.5, 4]}, on="openvino")
+
+
+@pytest.mark.parametrize("node", ["Equal(x, z)", "Less(x, z)", "Cast<to = 9>(x)", "ArgMax(x)", "NonZero(x)"])
+def test_openvino_compares_no_int64_that_it_would_cut_short(node):
+    model = parse(f"""g (int64[2] x, int64[2] z) => (float y) {{
+        r = {node}  f = Cast<to = 1>(r)  y = ReduceSum<keepdims = 0>(f) }}""")
+    try:
+        converted = passes.run(model, "openvino").model
+    except passes.ConversionError as error:
+        assert "--input-range" in str(error)
+    else:
+        for x in ([0, 2**32], [2**35, 2**35 + 1], [5, 2**35 - 100]):
+            assert_equivalent(model, converted, {"x": x, "z": [0, 0]}, on="openvino")

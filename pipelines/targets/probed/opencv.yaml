@@ -450,9 +450,6 @@ target:
           reason: this form was not seen to work
     RandomNormalLike:
       types: {T1: [float16, float32, float64], T2: [float16, float32, float64]}
-      faults:
-        - when: dtype != None
-          reason: this form was not seen to work
     Range:
       types: {T: [float32, float64, int16, int32, int64]}
       faults:

@@ -34,8 +34,16 @@ target:
     And:
     ArgMax:
       types: {T: [float16, float32, int32, int64, int8, uint8]}
+      faults:
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [data, reduced])
+          reason: this form gave wrong values  # ArgMax-1
+          remedy: declare-range
     ArgMin:
       types: {T: [float16, float32, int32, int64, int8, uint8]}
+      faults:
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [data, reduced])
+          reason: this form gave wrong values  # ArgMin-1
+          remedy: declare-range
     Asin:
       types: {T: [float16, float32]}
     Asinh:
@@ -99,6 +107,9 @@ target:
           reason: this form was not seen to work
         - when: to == 7 and any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [input, output])
           reason: this form gave wrong values  # Cast-1
+          remedy: declare-range
+        - when: to == 9 and any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [input, output])
+          reason: this form gave wrong values  # Cast-2
           remedy: declare-range
     Ceil:
       types: {T: [float16, float32]}
@@ -258,6 +269,10 @@ target:
       types: {T: [float16, float32]}
     Equal:
       types: {T: [bool, float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [A, B, C])
+          reason: this form gave wrong values  # Equal-1
+          remedy: declare-range
     Erf:
       types: {T: [float16, float32]}
     Exp:
@@ -341,11 +356,17 @@ target:
       faults:
         - when: any(x.nan for x in inputs)
           reason: this form gave wrong values  # Greater-1
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [A, B, C])
+          reason: this form gave wrong values  # Greater-2
+          remedy: declare-range
     GreaterOrEqual:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
       faults:
         - when: any(x.nan for x in inputs)
           reason: this form gave wrong values  # GreaterOrEqual-1
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [A, B, C])
+          reason: this form gave wrong values  # GreaterOrEqual-2
+          remedy: declare-range
     GridSample:
       types: {T1: [float16, float32], T2: [float16, float32]}
       faults:
@@ -433,10 +454,17 @@ target:
     Less:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
       faults:
-        - when: B.rank == 1 and B.producer == 'Add'
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [A, B, C])
           reason: this form gave wrong values  # Less-1
+          remedy: declare-range
+        - when: B.rank == 1 and B.producer == 'Add'
+          reason: this form gave wrong values  # Less-2
     LessOrEqual:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [A, B, C])
+          reason: this form gave wrong values  # LessOrEqual-1
+          remedy: declare-range
     Log:
       types: {T: [float16, float32]}
     LogSoftmax:
@@ -500,7 +528,7 @@ target:
         - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [A, B, C])
           reason: this form gave wrong values  # Mod-1
           remedy: declare-range
-        - when: A.max > 1e+39
+        - when: any(x.nan for x in inputs)
           reason: this form gave wrong values  # Mod-2
     Mul:
       types: {T: [float16, float32, int16, int32, int64]}
@@ -530,6 +558,10 @@ target:
           reason: this form gave wrong values  # NonMaxSuppression-3
     NonZero:
       types: {T: [bool, float16, float32, int32, int64, uint8]}
+      faults:
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [X, Y])
+          reason: this form gave wrong values  # NonZero-1
+          remedy: declare-range
     Not:
     OneHot:
       types: {T1: [float16, float32, int32, int64], T2: [float16, float32, int64], T3: [float16, float32, int32]}
@@ -540,11 +572,6 @@ target:
     Or:
     PRelu:
       types: {T: [float16, float32]}
-      faults:
-        - when: X.rank < slope.rank
-          reason: this form gave wrong values  # PRelu-1
-        - when: X.shape != slope.shape and slope.rank > 2
-          reason: this form gave wrong values  # PRelu-2
     Pad:
       types: {T: [bool, float16, float32, int32, int64, int8, uint8], Tind: [int64]}
       constant: [constant_value]
@@ -608,15 +635,10 @@ target:
     RandomNormalLike:
       types: {T1: [float16, float32], T2: [float16, float32]}
       faults:
-        - when: dtype != None
-          reason: this form was not seen to work
         - when: input.rank < 1
           reason: this form gave wrong values  # RandomNormalLike-1
     RandomUniformLike:
       types: {T1: [float32], T2: [float32]}
-      faults:
-        - when: dtype != None
-          reason: this form was not seen to work
     Range:
       types: {T: [float32, int16, int32, int64]}
       faults:
