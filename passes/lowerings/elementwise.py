@@ -146,6 +146,12 @@ def is_nan(op: Builder, x: Expr) -> Expr:
     return ~x.equals(x)
 
 
+@lowering("Equal")
+def equal_to_itself(op: Builder, a: Expr, b: Expr) -> Expr | None:
+    """For a compiler that takes every value to equal itself."""
+    return ~op.IsNaN(a) if a.value is b.value and a.is_float and op.has("IsNaN") else None
+
+
 @lowering("IsInf")
 def is_inf(op: Builder, x: Expr, *, detect_negative: int, detect_positive: int) -> Expr:
     require(x.dtype in (FLOAT32, FLOAT64), "it is lowered in float32 or float64")

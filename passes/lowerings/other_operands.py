@@ -8,6 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from ir_tools import operators
 from ir_tools.dtypes import FLOAT32, FLOAT32_MAX, FLOAT64, INT8, INT64, UINT8
 from passes.declined import require
 from passes.rewriting.builder import Builder
@@ -123,3 +124,13 @@ def dequantize_as_int8(op: Builder, x: Expr, scale: Expr, zero: Expr | None, **_
         return None
     (result,) = op.again(signed, scale, np.zeros(zero.shape, np.int8))
     return result if result.made_by("DequantizeLinear") else None
+
+
+@lowering(*sorted(operators.BROADCASTING), keeps_precision=True)
+def operands_of_one_rank(op: Builder, *operands: Expr, **attributes: Any) -> Expr | None:
+    """For a consumer that broadcasts only an axis of 1, and no missing one."""
+    rank = max(x.rank for x in operands)
+    if all(x.rank == rank for x in operands) or not op.has(op.node.op_type):
+        return None
+    (y,) = op.again(*(x.unsqueeze(*range(rank - x.rank)) if x.rank < rank else x for x in operands))
+    return y if y.made_by(op.node.op_type) else None

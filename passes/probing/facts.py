@@ -13,6 +13,7 @@ import onnx_ir as ir
 from ir_tools.constants import array_of
 from ir_tools.dtypes import kind, type_name
 from ir_tools.needs import Needs
+from ir_tools.operators import MOVES
 from ir_tools.ranges import RangeAnalysis
 from ir_tools.schemas import Schema, attribute_values, find_schema
 from passes.targets.conditions import Condition
@@ -162,7 +163,12 @@ def facts_of(node: ir.Node, arrays: Mapping[str, np.ndarray], *, strictly: bool 
             possible += _of_operand(name, value, guard, is_input=is_input)
             known += _of_neighbours(name, value, guard, is_input=is_input)
             if (array := held[name]) is not None and (is_input or not array.size):
-                known += _of_values(name, array, guard, is_constant=array_of(value) is not None)
+                is_only_moved = node.op_type in MOVES and array.dtype.kind == "f" and array.size
+                known += (
+                    ()
+                    if is_only_moved
+                    else _of_values(name, array, guard, is_constant=array_of(value) is not None)
+                )
     known += _of_nan(
         node, (held[name] for name, value in present.items() if value in node.inputs), strictly=strictly
     )

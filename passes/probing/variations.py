@@ -146,6 +146,10 @@ def of_magnitudes(sample: Sample, dice: np.random.Generator) -> Iterator[Sample]
     if x.dtype == np.float32 and sample.operator not in operators.MOVES:
         yield _with_inputs(sample, {0: -x})
         yield _with_inputs(sample, {0: x + dice.choice(np.array([0, 0, 100, -1e4], x.dtype), x.shape)})
+        if sample.operator in ("Pow", "Mod"):  # With other operands than whole ones, a negative is NaN.
+            yield _with_inputs(
+                sample, {i: np.round(y % 4) - 2 * (i == 0) + (i > 0) for i, y in _present(sample).items()}
+            )
         if sample.operator in (*operators.UNARY, *operators.BROADCASTING, "Clip"):
             yield _with_inputs(sample, {0: x + np.resize(np.array([np.nan, 0], x.dtype), x.shape)})
 

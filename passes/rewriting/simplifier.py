@@ -102,7 +102,7 @@ class Simplifier(Rewriter):
         for index, value in enumerate(node.inputs):
             if value is None or value in self._first_of_their_kind:
                 continue
-            if not value.is_initializer() or value.graph is not self.graph:
+            if not value.is_initializer() or value.graph is not self.graph or KEEP in value.meta:
                 continue
             tensor = tensor_of(value)
             if (

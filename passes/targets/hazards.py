@@ -91,6 +91,7 @@ HAZARDS: dict[str, tuple[type[HazardSettings], str]] = {
     ),
     "colliding-constants": (HazardSettings, "Merges small constants that have one hash modulo 2^31 - 1"),
     "false-fusions": (FalseFusions, "Fuses two neighbours into something that they are not"),
+    "shared-constants": (HazardSettings, "Fails on a constant with several readers, so each gets a copy"),
     "unnamed-axes": (HazardSettings, "Takes all unnamed axes to be equal, and reads names as arithmetic"),
     "unread-inputs": (HazardSettings, "Fails on an input that nothing reads, so that leaves the interface"),
     "long-names": (LongNames, "Refuses a long name. An input with one is refused, and the rest is renamed"),

@@ -23,6 +23,7 @@ from passes.workarounds.providers import inputs_beside_sizes, stale_outputs
 from passes.workarounds.pushed_transposes import pushed_transposes
 from passes.workarounds.recurrence import narrow_layers, sliced_states, widened_steps
 from passes.workarounds.scaled_convolutions import scaled_convolutions
+from passes.workarounds.shared_constants import shared_constants
 from passes.workarounds.size_formulas import size_formulas
 from passes.workarounds.split_factors import split_factors
 from passes.workarounds.stacked_activations import stacked_activations
@@ -52,6 +53,7 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
     "stacked-activations": stacked_activations,
     "stale-outputs": stale_outputs,
     "false-fusions": false_fusions,
+    "shared-constants": shared_constants,
     "unnamed-axes": unnamed_axes,
     "unread-inputs": unread_inputs,
     "long-names": long_names,
@@ -60,5 +62,5 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
 REPETITIVE = frozenset({"size-formulas", "empty-reductions"})
 """Workarounds whose fixes compute the same things over again, for a later sweep to share."""
 
-DELICATE = REPETITIVE | {"freed-constants", "false-fusions"}
+DELICATE = REPETITIVE | {"freed-constants", "false-fusions", "shared-constants"}
 """Those whose nodes a simplification would take out again."""

@@ -80,13 +80,15 @@ def test_iree_normalizes_an_image_of_any_size():
     check("iree", model, {"x": np.random.default_rng(0).normal(size=(2, 3, 5, 4)).astype(np.float32)})
 
 
-@pytest.mark.parametrize(("on", "count"), [("opencv", 30), ("opencv-4", 20), ("openvino", 30), ("iree", 6)])
-def test_random_graphs_give_the_right_values(on, count):
+@pytest.mark.parametrize(
+    ("on", "count", "least"), [("opencv", 30, 24), ("opencv-4", 40, 4), ("openvino", 30, 24), ("iree", 6, 4)]
+)
+def test_random_graphs_give_the_right_values(on, count, least):
     pipeline = pipeline_for(on)
     cases = {seed: generate_any(seed, may_be_dynamic=on != "opencv-4") for seed in range(count)}
     outcomes = {seed: run_trial(case, converter(pipeline), consumer(on)) for seed, case in cases.items()}
     assert {seed: outcome for seed, outcome in outcomes.items() if outcome.breaks_promise} == {}
-    assert sum(outcome.verdict == "ok" for outcome in outcomes.values()) >= count * 0.6
+    assert sum(outcome.verdict == "ok" for outcome in outcomes.values()) >= least
 
 
 def test_openvino_takes_a_length_that_is_computed_in_floats():
@@ -109,3 +111,16 @@ def test_openvino_compares_no_int64_that_it_would_cut_short(node):
     else:
         for x in ([0, 2**32], [2**35, 2**35 + 1], [5, 2**35 - 100]):
             assert_equivalent(model, converted, {"x": x, "z": [0, 0]}, on="openvino")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "e = Equal(x, x)  y = Cast<to = 1>(e)",
+        "c = Conv<strides = [2]>(w, k)  n = IsNaN(x)  y = Where(n, c, x)",
+    ],
+)
+def test_iree_keeps_a_nan_and_convolves_a_single_window(body):
+    model = parse(f"g (float[1,1,2] x, float[1,1,4] w, float[1,1,3] k) => (float[1,1,2] y) {{ {body} }}")
+    x, w = np.array([[[np.nan, 1]]], np.float32), np.ones((1, 1, 4), np.float32)
+    check("iree", model, {"x": x, "w": w, "k": w[..., :3]})

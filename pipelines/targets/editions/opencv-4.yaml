@@ -7,6 +7,7 @@ static_shapes: true
 # Integers are accepted, and held as float32.
 types: [float32]
 interface_types: [float32]
+constant_types: [float32, int32, int64]
 
 faults:
   - when: any(x.rank < 2 and not x.constant for x in operands)
@@ -17,6 +18,8 @@ faults:
 hazards:
   unread-inputs:
     reason: a model with an input that nothing reads does not run
+  shared-constants:
+    reason: one reader turns a constant into a layer of its name, which the others then trip over
   false-fusions:
     reason: it takes these neighbours for an activation or a normalization, without comparing their operands
     pairs:
@@ -79,6 +82,11 @@ operators:
   Sub: *binary
   Mul: *binary
   Div: *binary
+  Equal: *binary
+  Greater: *binary
+  Less: *binary
+  Cast:
+    types: {T1: [bool], T2: [float32]}
   Max: &extreme
     faults:
       - *ranks
@@ -97,8 +105,8 @@ operators:
   Slice:
     constant: [starts, ends, axes, steps]
     faults:
-      - when: any(step != 1 for step in steps.value) or 0 in output.shape
-        reason: only a step of 1 was seen to work
+      - when: any(step != 1 for step in steps.value) or 0 in output.shape or data.size == 1
+        reason: only a step of 1 was seen to work, and not on a single element
   Gather:
     constant: [indices]
     faults:
@@ -148,7 +156,5 @@ operators:
         reason: only inference on images was seen to work
   MatMul:
     faults:
-      - when: A.constant
-        reason: it makes a layer with the constant's name, which fails if that has another reader
       - when: A.rank != B.rank and not (B.constant and B.rank == 2) or B.rank > 2 and A.shape[:-2] != B.shape[:-2]
         reason: the batch axes are not broadcast
