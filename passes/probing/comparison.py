@@ -10,8 +10,9 @@ from passes.context import Context
 from passes.legalization.diagnosis import diagnose
 from passes.obstacle import Code
 from passes.probing.description import Description
-from passes.probing.evidence import Evidence
+from passes.probing.evidence import Evidence, Observation
 from passes.probing.experiments import Experiment
+from passes.probing.facts import NAN_IS_NEEDED
 from passes.targets.target import Target
 from passes.wording import first_few
 
@@ -26,12 +27,20 @@ def _is_legal(experiment: Experiment, target: Target) -> bool:
     return all(each.code == Code.OPSET and each.operator == "graph" for each in obstacles)
 
 
+def _lost_nan(observation: Observation) -> bool:
+    """Where no node looks for it, which is not promised."""
+    return any(fact.text.startswith(NAN_IS_NEEDED) for fact in observation.facts)
+
+
 def differences(evidence: Evidence, description: Description, target: Target) -> Iterator[str]:
     """The failing models that `target` allows are added to the description's examples."""
     gained, is_quiet = [], True
     for operator, observations in sorted(evidence.by_operator.items()):
         tried = [(each, each.experiment) for each in observations if each.experiment]
-        missed = [each for each, experiment in tried if not each.is_right and _is_legal(experiment, target)]
+        failed = [
+            (each, experiment) for each, experiment in tried if not each.is_right and not _lost_nan(each)
+        ]
+        missed = [each for each, experiment in failed if _is_legal(experiment, target)]
         if missed:
             name, is_quiet = description.example(operator, missed), False
             verdict = description.examples[name][1]

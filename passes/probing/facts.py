@@ -21,6 +21,7 @@ from passes.targets.scope import NodeScope
 
 OPTION, TYPE, FORM, SIZE, VALUE, NEIGHBOUR = range(6)
 """The sorts of fact, from the likeliest cause of a fault to the least likely."""
+NAN_IS_NEEDED = "'nan' in outputs[0].needs"
 _INTEGER_LIMITS = 2**24, 2**31 - 1
 _LARGE_FLOATS = (VALUE, 80), (TYPE, 1e39)
 """Where an exponential overflows, and infinity."""
@@ -116,7 +117,7 @@ def _of_nan(node: ir.Node, arrays: Iterable[np.ndarray | None], *, strictly: boo
     """A NaN that is lost counts only where a later node looks for it, or `strictly`."""
     if any(x is not None and x.dtype.kind == "f" and np.isnan(x).any() for x in arrays):
         is_float = kind(node.outputs[0].dtype) == "float"
-        gate = "'nan' in outputs[0].needs and " if is_float and not strictly else ""
+        gate = f"{NAN_IS_NEEDED} and " if is_float and not strictly else ""
         yield Fact(OPTION, f"{gate}any(x.nan for x in inputs)", by_luck=is_float)
 
 

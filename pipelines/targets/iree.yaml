@@ -76,6 +76,13 @@ operators:
     faults:
       - when: A == B and A.nan
         reason: it takes a NaN to equal itself
+  TopK:
+    types: [float16, float32, int8, int16, int32, int64]
+    faults:
+      - when: not sorted
+        reason: only the sorted form is implemented
+      - when: not X.static
+        reason: it would need a stack of unbounded size
   Expand:
     types: *any
     faults:

@@ -81,7 +81,7 @@ target:
     CenterCropPad:
       types: {T: [bool, float16, float32, int32, int64, int8, uint8], Tind: [int64]}
       faults:
-        - when: not input_data.static and input_data.min < 0
+        - when: not input_data.static
           reason: this form gave wrong values  # CenterCropPad-1
           remedy: fix-axes
     Clip:
@@ -142,7 +142,7 @@ target:
       faults:
         - when: mode not in ['CRD', 'DCR']
           reason: this form was not seen to work
-        - when: mode != 'DCR' and input.min < 0
+        - when: mode != 'DCR'
           reason: this form gave wrong values  # DepthToSpace-1
     DequantizeLinear:
       types: {T1: [int16, int32, int8, uint8], T2: [float16, float32], T3: [float16, float32]}
@@ -217,7 +217,7 @@ target:
         - when: not indices.static and output.rank < 3
           reason: this form did not run  # Gather-1
           remedy: fix-axes
-        - when: axis != 0 and not output.static and data.min < 0
+        - when: data.rank > 4 and not output.static and 1 in data.shape
           reason: this form did not run  # Gather-2
           remedy: fix-axes
         - when: data.rank > 3 and not indices.static
@@ -445,6 +445,9 @@ target:
           reason: this form did not run  # Pad-5
     Pow:
       types: {T: [float16, float32], T1: [float16, float32, int32, int64]}
+      faults:
+        - when: X.min < 0
+          reason: this form gave wrong values  # Pow-1
     QLinearConv:
       types: {T1: [uint8], T2: [int8, uint8], T3: [uint8]}
       faults:

@@ -10,6 +10,7 @@ target:
   consumer: opencv
   opset: 21
   max_ir_version: 10
+  stops_at_empty: true
   types: [float16, float32, float64, int16, int32, int64, int8, uint8]
   interface_types: [bool, float16, float32, float64, int16, int32, int64, int8, uint16, uint8]
   hazards:
@@ -217,8 +218,16 @@ target:
     GatherElements:
       types: {T: [bool, float16, float32, float64, int16, int32, int64, int8, uint8], Tind: [int32, int64]}
       faults:
-        - when: data.shape != indices.shape and data.min < 0
+        - when: axis != None and axis < 0 and data.shape != indices.shape
           reason: this form did not run  # GatherElements-1
+        - when: data.dtype == 'float16' and data.shape != indices.shape
+          reason: this form did not run  # GatherElements-2
+        - when: data.rank < 4 and data.shape != indices.shape and 1 in data.shape
+          reason: this form did not run  # GatherElements-3
+        - when: data.rank > 3 and data.shape != indices.shape and axis == 1
+          reason: this form did not run  # GatherElements-4
+        - when: axis == 3 and data.static and data.size > 1
+          reason: this form did not run  # GatherElements-5
     GatherND:
       types: {T: [bool, float16, float32, float64, int16, int32, int64, int8, uint8], Tind: [int64]}
       faults:
@@ -562,6 +571,9 @@ target:
       types: {T: [bool, float16, float32, float64, int16, int32, int64, int8, uint8], Tind: [int32, int64]}
     Softmax:
       types: {T: [float16, float32]}
+      faults:
+        - when: input.min < -1e+39
+          reason: this form gave wrong values  # Softmax-1
     SoftmaxCrossEntropyLoss:
       types: {T: [float16, float32], Tind: [int32, int64]}
       faults:

@@ -323,8 +323,18 @@ target:
         - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [data, output])
           reason: this form gave wrong values  # GatherElements-1
           remedy: declare-range
-        - when: data.shape != indices.shape and data.min < 0
+        - when: axis != None and axis < 0 and data.shape != indices.shape
           reason: this form did not run  # GatherElements-2
+        - when: data.dtype == 'float16' and data.shape != indices.shape
+          reason: this form did not run  # GatherElements-3
+        - when: indices.dtype == 'int64' and data.rank < 4 and axis == 2
+          reason: this form did not run  # GatherElements-4
+        - when: indices.dtype == 'int32' and data.rank > 3 and data.static and data.size > 1
+          reason: this form did not run  # GatherElements-5
+        - when: data.shape != indices.shape and indices.constant and 1 in data.shape
+          reason: this form did not run  # GatherElements-6
+        - when: indices.dtype == 'int64' and axis == 3
+          reason: this form did not run  # GatherElements-7
     GatherND:
       types: {T: [bool, float16, float32, int16, int32, int64, int8, uint8], Tind: [int64]}
       faults:
