@@ -92,18 +92,15 @@ class Survey:
         )
         for experiment in experiments[:5]:  # For its version and its speed, which no journal holds.
             self._laboratory.run(experiment)
-        batched = self._observe((next(variations.of_dynamic_axes(sample)) for sample in best), opset)
+        dynamic = [each for sample in best for each in variations.of_dynamic_axes(sample)]
+        empty = [each for each in dynamic if not all(x.size for x in each.feeds.values())]
+        batched = self._observe((each for each in dynamic if each not in empty), opset)
         evidence.static_shapes = not any(each.is_right for each in batched.values())
-        empty = (
-            each
-            for sample in best
-            for each in variations.of_dynamic_axes(sample)
-            if not all(x.size for x in each.feeds.values())
-        )
-        trials = [found[0] for sample in empty if (found := self._experiment(sample, opset))] * (
-            not evidence.static_shapes
-        )
-        evidence.stops_at_empty = any(each.word == "refused" for each in self._laboratory.verdicts(trials))
+        if not evidence.static_shapes:
+            trials = [made[0] for sample in empty if (made := self._experiment(sample, opset))]
+            evidence.stops_at_empty = any(
+                each.word == "refused" for each in self._laboratory.verdicts(trials)
+            )
         if not self._laboratory.verdict(_with_an_unread_input(experiments[0])).is_right:
             evidence.hazards["unread-inputs"] = "a model with an input that nothing reads does not run"
         return evidence
@@ -160,7 +157,7 @@ def interface_types(observations: Iterable[Observation]) -> set[ir.DataType]:
     return going_in & going_out
 
 
-def without_false_float64(observations: Sequence[Observation]) -> Sequence[Observation]:
+def without_false_float64(observations: list[Observation]) -> list[Observation]:
     """A runtime that adds float64 with too few digits holds it as float32, whatever else came out right."""
 
     def has_float64(observation: Observation) -> bool:

@@ -17,13 +17,13 @@ from passes.workarounds.base import Hazard
 
 def shared_constants(graph: ir.Graph, settings: HazardSettings, sizes: SizeBounds) -> Iterator[Hazard]:
     for value in graph.initializers.values():
-        if len(uses := value.uses()) > 1:
+        if len(uses := list(value.uses())) > 1:
             yield Hazard(uses[1].node, functools.partial(_one_for_each_reader, value))
 
 
 def _one_for_each_reader(value: ir.Value, rewriter: Rewriter) -> None:
     assert value.const_value is not None
-    for node, index in value.uses()[1:]:
+    for node, index in list(value.uses())[1:]:
         copy = constant_value(ir.Tensor(value.const_value.numpy()))
         copy.meta[KEEP] = True
         rewriter.register(copy, value.name or "const")
