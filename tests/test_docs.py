@@ -57,7 +57,7 @@ def test_the_way_to_a_running_iree_module(workspace):
     (script,), (program,) = (blocks(ROOT / "docs/iree.md", language) for language in ("sh", "python"))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["bash", "-ec", script], check=True, env=environment)
-    subprocess.run([sys.executable, "-c", f"{program}\nassert scores.shape == (1, 2)"], check=True)
+    subprocess.run([sys.executable, "-c", f"{program}\nassert scores.to_host().shape == (1, 2)"], check=True)
 
 
 @pytest.mark.parametrize("transcript", examples("console"))

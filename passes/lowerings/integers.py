@@ -194,9 +194,7 @@ def integer_division_in_steps(op: Builder, a: Expr, b: Expr) -> Expr | None:
     """
     if not a.is_integer or a.dtype.bitwidth < 32 or is_held_in(a, FLOAT32):
         return None
-    for x in (a, b):
-        if not x.range.fits(INT32):
-            raise too_wide(op, repr(x.value.name), x.range, INT32)
+    a, b = held_in(a, INT32), held_in(b, INT32)
     low, high, span = min(a.range.low, 0), max(a.range.high, 0), op.result.range
     least, most, shrunk = min(span.low, 0), max(span.high, 0), (1 - 2**-21) / b.cast(FLOAT32)
     quotient, rest = a.like(0), a
@@ -206,7 +204,8 @@ def integer_division_in_steps(op: Builder, a: Expr, b: Expr) -> Expr | None:
         rest = (rest - (step * b).assume(low, high)).assume(low, high)
     is_short = (~(abs(rest) < abs(b))).cast(a.dtype)
     last = is_short if low == 0 and b.range.low >= 0 else is_short * op.Sign(rest) * op.Sign(b)
-    return (quotient + last).assume(span.low, span.high)
+    # The Clip changes no value. It shows the bounds to a target's conditions, which trust no `assume`.
+    return op.Clip(quotient + last, int(span.low), int(span.high)).cast(op.result.dtype, exact=True)
 
 
 def _toward_divisor(rest: Expr, b: Expr) -> Expr:

@@ -151,10 +151,11 @@ def split_by_slices(
 ) -> list[Expr]:
     count = len(op.node.outputs)
     if split is None:
-        sizes = [(x.dim(axis) + (count - 1)) // count] * count
+        size = (x.dim(axis) - 1) // count + 1  # No sum passes the length, which may fill 32 bits.
+        edges = [0, *itertools.accumulate([size] * (count - 1)), x.dim(axis)]
     else:
         sizes = split.tolist() if split.is_constant else [split.slice(0, i, i + 1) for i in range(count)]
-    edges = [0, *itertools.accumulate(sizes)]
+        edges = [0, *itertools.accumulate(sizes)]
     return [x.slice(axis, start, stop) for start, stop in itertools.pairwise(edges)]
 
 

@@ -40,7 +40,8 @@ class FalseFusions(HazardSettings):
         Key("For each operator, the readers that get an Identity in between", "none"),
     ] = field(default_factory=dict)
     broadcasting_pairs: Annotated[
-        Mapping[str, Sequence[str]], Key("Those that get one only if they may broadcast its result", "none")
+        Mapping[str, Sequence[str]],
+        Key("Those that get one only if they may broadcast its result, or that is an output", "none"),
     ] = field(default_factory=dict)
 
 

@@ -20,14 +20,20 @@ def false_fusions(graph: ir.Graph, settings: FalseFusions, sizes: SizeBounds) ->
         for value in dict.fromkeys(filter(None, node.inputs)):
             source = producer.op_type if (producer := value.producer()) is not None else ""
             if node.op_type in settings.pairs.get(source, ()) or (
-                node.op_type in settings.broadcasting_pairs.get(source, ()) and _may_be_broadcast(value, node)
+                node.op_type in settings.broadcasting_pairs.get(source, ()) and _is_no_plain_term(value, node)
             ):
                 yield Hazard(node, functools.partial(_keep_apart, value, node))
 
 
-def _may_be_broadcast(value: ir.Value, reader: ir.Node) -> bool:
+def _is_no_plain_term(value: ir.Value, reader: ir.Node) -> bool:
+    """Fusing would lose its broadcast, or an output."""
     shape = value.shape
-    return shape is None or shape.has_unknown_dim() or shape != reader.outputs[0].shape
+    return (
+        value.is_graph_output()
+        or shape is None
+        or shape.has_unknown_dim()
+        or shape != reader.outputs[0].shape
+    )
 
 
 def _keep_apart(value: ir.Value, reader: ir.Node, rewriter: Rewriter) -> None:

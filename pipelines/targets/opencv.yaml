@@ -8,6 +8,10 @@ editions:
   "4": editions/opencv-4.yaml
 default_editions: ["5"]
 
+faults:
+  - when: operator in ['Sin', 'Cos', 'Tan'] and max(-inputs[0].min, inputs[0].max) > 1e6
+    reason: a large angle is not reduced exactly, and gives any number
+
 hazards:
   # The patterns are in onnx_graph_simplifier.cpp. One that reads its input twice does not check that it is one tensor.
   false-fusions:

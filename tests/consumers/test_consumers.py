@@ -34,7 +34,7 @@ def test_a_consumer_reports_a_refusal_and_then_runs_the_next_model(name):
     unknown = '<ir_version: 8, opset_import: ["": 12, "x": 1]> g (float[2] a) => (float[2] y) {y = x.Odd(a)}'
     with pytest.raises(ConsumerError, match=r"Odd|(?i:plugin)"):
         consumer(name).run(parse(unknown), FEEDS)
-    execution = consumer(name).execute(parse(DIFFERENCE, opset=12), FEEDS)
+    execution = consumer(name).execute(parse(DIFFERENCE, opset=12 if name == "webgl" else 13), FEEDS)
     assert_same(execution.outputs, EXPECTED)
     assert [output.dtype for output in execution.outputs] == [np.float32, np.bool_]
     assert execution.seconds > 0
