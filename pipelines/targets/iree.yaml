@@ -18,6 +18,8 @@ operators:
           output.static and not (indices.static
           and data.least_shape[:axis] + data.least_shape[axis:][1:] == data.most_shape[:axis] + data.most_shape[axis:][1:])
         reason: the result's type must not know more of its shape than the operands' do
+      - when: output.is_output and model_has_data_sizes and not indices.static
+        reason: the output may be declared with a fixed size, where the indices have one that depends on the data
   Pow:
     types: {T: &floats [float16, float32], T1: *floats}
     faults:
