@@ -202,7 +202,8 @@ def integer_division_in_steps(op: Builder, a: Expr, b: Expr) -> Expr | None:
         step = (rest.cast(FLOAT32) * shrunk).cast(a.dtype).assume(least, most)
         quotient = (quotient + step).assume(least, most)
         rest = (rest - (step * b).assume(low, high)).assume(low, high)
-    is_short = (~(abs(rest) < abs(b))).cast(a.dtype)
+    # Magnitudes are compared as negatives, since the lowest integer has no positive.
+    is_short = (~(op.Min(rest, -rest) > op.Min(b, -b))).cast(a.dtype)
     last = is_short if low == 0 and b.range.low >= 0 else is_short * op.Sign(rest) * op.Sign(b)
     # The Clip changes no value. It shows the bounds to a target's conditions, which trust no `assume`.
     return op.Clip(quotient + last, int(span.low), int(span.high)).cast(op.result.dtype, exact=True)

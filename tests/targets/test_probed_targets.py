@@ -57,6 +57,12 @@ def test_openvino_divides_large_integers_exactly(divisor):
     assert_equivalent(model, converted, {"x": x.astype(np.int32)}, on="openvino")
 
 
+def test_openvino_divides_by_the_lowest_integer():
+    model, lowest = parse("g (int32[4] a, int32[4] b) => (int32[4] y) { y = Div(a, b) }"), -(2**31)
+    feeds = {"a": [5, 2**30, lowest, lowest], "b": [lowest, lowest, 3, lowest]}
+    assert_equivalent(model, passes.run(model, "openvino").model, feeds, on="openvino")
+
+
 def test_openvino_reads_a_shared_weight_both_ways():
     model = parse(f"""g (float[1,2] x) => (float[1,2] y, float[1,2] z) <{CONSTANTS}> {{
         y = Gemm<transB = 1>(x, square)  z = Gemm(x, square) }}""")
