@@ -64,6 +64,14 @@ def test_suppression_reaches_classic_as_one_class_with_a_threshold():
     assert_equivalent(model, converted, feeds)
 
 
+def test_finite_scores_reach_classic_as_they_are():
+    model, feeds = single_node("NonMaxSuppression", BOXES, -np.abs(normal(2, 1, 9)), *LIMITS)
+    converted = passes.run(model, "tensorrt-strong", target="tensorrt@11", input_ranges={"x1": (-9, 9)}).model
+    (node,) = converted.graph
+    assert node.inputs[4].const_value.numpy() == -np.inf
+    assert_equivalent(model, converted, feeds)
+
+
 def test_more_boxes_than_classic_considers_stay_native_only_if_the_user_says_so():
     model, _ = single_node("NonMaxSuppression", normal(1, 8400, 4), normal(1, 1, 8400), *LIMITS)
     assert "NonMaxSuppression" not in operators(convert(model, "11"))

@@ -63,6 +63,15 @@ def test_a_conv_keeps_both_of_two_activations(second):
     assert_equivalent(model, passes.run(model, "webgpu").model, X, on="webgpu", atol=1e-4)
 
 
+@pytest.mark.parametrize("largest", [1, 0])
+def test_top_k_gives_an_infinity_that_comes_last(largest):
+    x = np.float32([-np.inf, 2, np.finfo(np.float32).min, -1, 5]) * (1 if largest else -1)
+    model, feeds = single_node("TopK", x, Const([5]), largest=largest, outputs=2)
+    result = passes.run(model, "webgpu").model
+    assert "TopK" in operators(result)
+    assert_equivalent(model, result, feeds, on="webgpu")
+
+
 def test_a_transpose_is_not_pushed_on_to_int64():
     model = parse("g (int64[2, 3, 4] x) => (int64[2, 4, 3] y) { y = Transpose<perm = [0, 2, 1]>(x) }")
     result = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}).model
