@@ -31,6 +31,7 @@ class StaleLayouts(Views):
 @dataclass(frozen=True, kw_only=True)
 class FusedActivations(HazardSettings):
     activations: Annotated[Sequence[str], Key("Operators that are fused into a Conv")] = ()
+    wrong_when_fused: Annotated[Sequence[str], Key("Those of them that are kept out of any Conv")] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

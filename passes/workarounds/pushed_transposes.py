@@ -100,7 +100,9 @@ def _strands(node: ir.Node, carriers: list[ir.Value]) -> bool:
     others = (value for value in node.inputs if value and value not in carriers and tensor_of(value) is None)
     if node.op_type in operators.BROADCASTING and any(map(_has_no_kernel, others)):
         return True
-    return _has_no_kernel(node.outputs[0]) and not _leads_back(node.outputs[0])
+    result = node.outputs[0]
+    moves_on = len(result.shape or ()) > 2 and _leads_back(result)  # That of a matrix may stop halfway.
+    return _has_no_kernel(result) and not moves_on
 
 
 def _leads_back(value: ir.Value) -> bool:

@@ -1,4 +1,7 @@
-"""ONNX Runtime fuses an activation into a Conv that has one already, and so drops the first."""
+"""ONNX Runtime fuses an activation into a Conv that has one already, and so drops the first.
+
+The fused form of an activation may also be less careful than its own kernel.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ def stacked_activations(graph: ir.Graph, settings: FusedActivations, sizes: Size
             if len({layers.get(value) for value in data}) != 1 or data[0] not in layers:
                 continue
             is_activated = not activated.isdisjoint(data)
-            if is_activation and is_activated:
+            if is_activation and (is_activated or node.op_type in settings.wrong_when_fused):
                 yield Hazard(node, functools.partial(put_views_before, node, data))
             else:
                 layers[node.outputs[0]] = layers[data[0]]

@@ -36,9 +36,10 @@ hazards:
   pushed-transposes:
     reason: the optimizer pushes a Transpose on to a type for which it has no kernel
   stacked-activations:
-    reason: a second activation after a Conv is fused in place of the first
+    reason: a second activation after a Conv is fused in place of the first, and a fused Tanh is NaN beyond 88
     activations: [Relu, LeakyRelu, ThresholdedRelu, Elu, Sigmoid, HardSigmoid, HardSwish, Tanh, Erf, Softplus, Clip,
       Gelu, FastGelu, QuickGelu]
+    wrong_when_fused: [Tanh]
 
 operators:
   # Elementwise, one operand. A shader may assume that there is no NaN, and may flush subnormal numbers.

@@ -72,6 +72,20 @@ def test_top_k_gives_an_infinity_that_comes_last(largest):
     assert_equivalent(model, result, feeds, on="webgpu")
 
 
+def test_a_tanh_after_a_conv_saturates():
+    model = parse("""g (float[1, 1, 4] x) => (float[1, 1, 4] y) <float[1, 1, 1] w = {2}> {
+        c = Conv(x, w)  y = Tanh(c) }""")
+    assert_equivalent(model, passes.run(model, "webgpu").model, {"x": [[[-1e9, -50, 1, 50]]]}, on="webgpu")
+
+
+def test_a_normalized_matrix_is_compared_on_the_gpu():
+    model = parse("""g (float[1, 2] x, float[2] s, float[1, 2] z) => (float[1, 2] y)
+        <float[2] v = {1, 2}, float[1] c = {7}> {
+        n = BatchNormalization(x, s, v, v, v)  less = Less(n, z)  y = Where(less, n, c) }""")
+    feeds = {"x": normal(1, 2), "s": normal(2), "z": [[-9, 9]]}
+    assert_equivalent(model, passes.run(model, "webgpu-capture").model, feeds, on="webgpu-capture")
+
+
 def test_a_transpose_is_not_pushed_on_to_int64():
     model = parse("g (int64[2, 3, 4] x) => (int64[2, 4, 3] y) { y = Transpose<perm = [0, 2, 1]>(x) }")
     result = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}).model
