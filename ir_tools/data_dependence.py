@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from ir_tools import operators
 from ir_tools.constants import tensor_of
+from ir_tools.dependence import is_measure
 from ir_tools.dtypes import INT32, INT64
 from ir_tools.graphs import all_graphs, subgraphs, values_read
 from ir_tools.inference.control_flow import runs_to_count
@@ -21,6 +22,9 @@ SIZE_OPERANDS = {
     "Resize": (3,),
 }
 """The operands whose elements decide the size of the result."""
+
+CHOOSING_OPERANDS = {**SIZE_OPERANDS, "Resize": (1, 2, 3), "If": (0,), "Loop": (0, 1), "OneHot": (1,)}
+"""With those that may bear on it: scales, conditions, counts."""
 
 _MOST_ELEMENTS = 64
 _SIZE_ARITHMETIC = (
@@ -68,7 +72,7 @@ def measured_behind(value: ir.Value) -> list[ir.Value]:
         node = waiting.pop().producer()
         sources = [] if node is None else [v for v in node.inputs if v is not None and v not in seen]
         seen.update(sources)
-        (measured if node is not None and node.op_type in ("Shape", "Size") else waiting).extend(sources)
+        (measured if node is not None and is_measure(node) else waiting).extend(sources)
     return measured
 
 
@@ -128,11 +132,10 @@ def data_atoms(graph: ir.Graph) -> set[object]:
         seen |= fresh
         if has_such_size or _is_sized_by(node, elements):
             tainted |= fresh
-        is_measure = node.op_type in ("Shape", "Size")
         if (
             has_such_size
             or node.op_type in operators.RANDOM
-            or (not is_measure and not elements.isdisjoint(read))
+            or (not is_measure(node) and not elements.isdisjoint(read))
         ):
             elements.update(node.outputs)
     return tainted
@@ -145,7 +148,7 @@ def _atoms(value: ir.Value) -> set[object]:
 def _is_sized_by(node: ir.Node, elements: Container[ir.Value]) -> bool:
     if node.op_type in operators.DATA_DEPENDENT_SIZES or (subgraphs(node) and makes_data_size_inside(node)):
         return True
-    places = {**SIZE_OPERANDS, "Resize": (2, 3), "If": (0,), "Loop": (0, 1)}.get(node.op_type, ())
+    places = CHOOSING_OPERANDS.get(node.op_type, ())
     ends_early = (
         node.op_type == "Loop" and not runs_to_count(node) and any(v in elements for v in values_read(node))
     )

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ir_tools import operators
 from ir_tools.constants import tensor_of
-from ir_tools.data_dependence import SIZE_OPERANDS, axes_with, data_atoms, data_axes, makes_data_size
+from ir_tools.data_dependence import CHOOSING_OPERANDS, axes_with, data_atoms, data_axes, makes_data_size
 from ir_tools.dependence import Dependence, Dependences
 from ir_tools.graphs import all_nodes, subgraphs, values_read
 from ir_tools.schemas import standard_operators
@@ -21,7 +21,6 @@ from passes.rewriting import remedies
 from passes.rewriting.names import operator_name
 from passes.targets.objection import Objection
 
-_CHOOSING_OPERANDS = {**SIZE_OPERANDS, "Resize": (1, 2, 3), "If": (0,), "Loop": (0, 1), "OneHot": (1,)}
 _HAVE_NO_PADDED_FORM = operators.DATA_DEPENDENT_SIZES - {"NonZero", "NonMaxSuppression", "Compress"}
 _MOST_CUTS = 16
 
@@ -65,9 +64,7 @@ class WaysOut:
         )
 
     def _fixed_inputs(self, node: ir.Node, objection: Objection) -> Remedy | None:
-        wanted = objection.constant_inputs or (
-            () if node.domain else _CHOOSING_OPERANDS.get(node.op_type, ())
-        )
+        wanted = objection.constant_inputs or (() if node.domain else CHOOSING_OPERANDS.get(node.op_type, ()))
         return remedies.fix_values(value for i, value in enumerate(node.inputs) if value and i in wanted)
 
     def _padding(self, node: ir.Node) -> Remedy | None:

@@ -78,10 +78,10 @@ def _converted(piece: Piece, pipeline: Pipeline) -> Experiment | None:
     return Experiment(ir.to_proto(conversion.model), feeds, original.expected)
 
 
-def _nodes(model: onnx.ModelProto) -> dict[str, ir.Node]:
-    """Those that can be described, in their newest form, by their first output."""
+def _nodes(model: onnx.ModelProto) -> list[ir.Node]:
+    """Those that can be described, in their newest form."""
     nodes = (node for node in in_newest_form(model).graph if not node.domain and not subgraphs(node))
-    return {str(node.outputs[0].name): node for node in nodes if node.inputs and find_schema(node.op_type)}
+    return [node for node in nodes if node.inputs and find_schema(node.op_type)]
 
 
 class Rehearsal:
@@ -114,17 +114,14 @@ class Rehearsal:
             return Outcome("skipped", operators)
         outcome = Outcome(verdict.word, operators)
         if verdict.is_right:
-            nodes = _nodes(converted.model).values()
+            nodes = _nodes(converted.model)
             outcome.observations = [Observation.of(node, converted.feeds, RIGHT, None) for node in nodes]
         elif (dissection := Dissection.of(converted, self._laboratory)) is None:
             # ONNX Runtime cannot say where it goes wrong, which leaves only a lone node to blame.
-            is_alone = len(converted.model.graph.node) == 1
-            outcome.word, outcome.smallest = (
-                (verdict.word, (converted, verdict)) if is_alone else ("skipped", None)
-            )
-            outcome.observations = (
-                self._blamed(converted, verdict, converted.feeds, piece) if is_alone else []
-            )
+            if len(converted.model.graph.node) != 1:
+                return Outcome("skipped", operators)
+            outcome.smallest = converted, verdict
+            outcome.observations = self._blamed(converted, verdict, converted.feeds, piece)
         elif chosen := dissection.smallest():
             smallest = dissection.part(chosen)
             verdict = self._laboratory.verdict(smallest)
@@ -150,9 +147,9 @@ class Rehearsal:
         self, smallest: Experiment, verdict: Verdict, values: Mapping[str, np.ndarray], piece: Piece
     ) -> list[Observation]:
         """Of a few neighbours, the one with the rarest operator: others are built from the common ones."""
-        nodes = list(_nodes(smallest.model).values())
         if len(smallest.model.graph.node) > _MOST_NEIGHBOURS:
             return []
+        nodes = _nodes(smallest.model)
         seen = [Observation.of(node, values, verdict, smallest, strictly=piece.expects_nan) for node in nodes]
         if len(smallest.model.graph.node) > 1:
             seen = [each for each in seen if any(fact.sort == NEIGHBOUR for fact in each.facts)]
