@@ -462,8 +462,8 @@ operators:
     types: {T: *floats}
     faults:
       - *after_10_13
-      - when: interleaved and follows_recurrence
-        reason: the builder cannot resolve its shapes after a loop
+      - when: interleaved and (follows_recurrence or not X.static)
+        reason: the builder cannot resolve its shapes after a loop, or beside other sizes that follow from a dynamic axis
         editions: [rtx]
 
   # Sampling
@@ -522,6 +522,8 @@ operators:
         reason: *fixed_axis
       - when: block_size and not (x.constant and x.rank == 2) and x.producer != 'TRT_FP4DynamicQuantize'
         reason: only weight matrices are dequantized by blocks
+      - when: block_size and x_scale.size == 1
+        reason: a single block is taken for a scale of the whole tensor, which has no blocks
       - when: x.dtype == 'float4e2m1' and not (block_size == 16 and x_scale.producer == 'DequantizeLinear')
         reason: four-bit floats need blocks of 16, with scales that are dequantized in turn
       - when: x.dtype == 'float4e2m1'

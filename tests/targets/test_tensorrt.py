@@ -182,3 +182,22 @@ def test_an_if_between_a_constant_and_a_reshaped_tensor_builds():
                 b = Constant<value = float[2, 1, 2] {1, 2, 3, 4}>() }> }""")
     converted = passes.run(model, "tensorrt-strong").model
     assert_equivalent(model, converted, {"c": np.array(True), "x": normal(2, 3)}, on="tensorrt")
+
+
+def test_a_weight_of_one_block_builds():
+    table = Const(integers(0, 255, 1, 8, dtype=np.uint8)), np.int32([0, -1]), Const(floats(0.5)[None])
+    model, feeds = single_node("com.microsoft.GatherBlockQuantized", *table, bits=4, block_size=16)
+    assert_equivalent(model, convert(model, feeds, "tensorrt-strong").model, feeds, on="tensorrt")
+
+
+def test_an_interleaved_rotation_builds_beside_a_longer_batch():
+    text = """g (float[N, 3, 8] x, float[9, 2] c, float[1, 3, 8] k) => (float[N, 3, 8] y, float[?, 3, 8] z)
+        <int64[1, 3] places = {4, 5, 6}, int64[1] three = {3}> {
+        n = Shape<end = 1>(x)  s = Concat<axis = 0>(n, three)  at = Expand(places, s)
+        y = RotaryEmbedding<interleaved = 1, num_heads = 1, rotary_embedding_dim = 4>(x, c, c, at)
+        z = Concat<axis = 0>(x, k, k) }"""
+    model = with_weights(text, 23, k=(1, 3, 8))
+    feeds = {"x": normal(2, 3, 8), "c": normal(9, 2)}
+    with pytest.raises(ConsumerError):
+        consumer("tensorrt").run(model, feeds)
+    assert_equivalent(model, passes.run(model, "tensorrt-strong").model, feeds, on="tensorrt")
