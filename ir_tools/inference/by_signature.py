@@ -35,8 +35,14 @@ def _element_type(node: ir.Node, schema: Schema, index: int) -> ir.DataType | No
     formal = schema.output(index)
     if len(formal.dtypes) == 1:
         return next(iter(formal.dtypes))
-    for other, value in schema.operands(node):
-        if other.variable == formal.variable and value.producer() is not node and value.dtype is not None:
-            return value.dtype
+    given = {
+        other.variable: value.dtype
+        for other, value in reversed(list(schema.operands(node)))
+        if value.producer() is not node and value.dtype is not None
+    }
+    fallbacks = schema.signature.fallback_types if schema.signature else {}
+    for variable in (formal.variable, fallbacks.get(formal.variable)):
+        if variable in given:
+            return given[variable]
     attributes = attribute_values(node, schema) if index == 0 else {}
     return next((ir.DataType(attributes[name]) for name in TYPE_ATTRIBUTES if attributes.get(name)), None)

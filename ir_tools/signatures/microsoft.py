@@ -96,9 +96,10 @@ def _microsoft(
     types: Mapping[str, str] | str,
     attributes: Any = None,
     shapes: Any = like_first_input,
+    **more: Any,
 ) -> Signature:
     types = {"T": types} if isinstance(types, str) else types
-    return Signature(f"com.microsoft.{name}", operands, types, attributes or {}, shapes)
+    return Signature(f"com.microsoft.{name}", operands, types, attributes or {}, shapes, **more)
 
 
 _ACTIVATIONS = [
@@ -235,6 +236,7 @@ _ATTENTION = [
         | _each(int, "num_heads kv_num_heads do_rotary rotary_interleaved kv_cache_bit_width")
         | _each(float, "scale softcap q_norm_epsilon k_norm_epsilon"),
         _groups,
+        fallback_types={"T_CACHE": "T"},
     ),
     _microsoft(
         "RotaryEmbedding",

@@ -47,6 +47,8 @@ class Signature:
     """Takes each input's sizes and, by keyword, the attributes. Gives the sizes of the first outputs."""
     ranges: Callable[..., Sequence[tuple[float, float] | None]] | None = None
     """The same for the lowest and the highest value."""
+    fallback_types: Mapping[str, str] = field(default_factory=dict)
+    """For a variable that only absent inputs have, the variable whose type it takes."""
 
     def to_onnx(self) -> OpSchema:
         """Raises ValueError if the signature is not well formed."""

@@ -72,7 +72,7 @@ def give_other_type(rewriter: Rewriter, value: ir.Value, target: Target) -> None
     if dtype is None:
         return
     if kind(value.dtype) == "int" and kind(dtype) == "float":
-        remedy = remedies.declare_ranges([value], rewriter.ranges.facts)
+        remedy = remedies.declare_ranges([value], rewriter.ranges)
         text = f"input {value.name!r} has no proven range, so it is now the float that it was cast to"
         rewriter.context.note("warning", f"{text}. {remedy} That keeps it an integer.")
     retype_input(rewriter, value, dtype)
@@ -133,7 +133,7 @@ def obstacles(rewriter: Rewriter, target: Target) -> Iterator[Obstacle]:
                 if kind(value.dtype) == "int":
                     span = rewriter.ranges[value]
                     detail = "its range is " + ("not known" if span == of_type(value.dtype) else str(span))
-                    fix = remedies.declare_ranges([value], rewriter.ranges.facts)
+                    fix = remedies.declare_ranges([value], rewriter.ranges)
                 yield Obstacle(
                     node=name, operator=role, code=Code.ELEMENT_TYPE, reason=reason, detail=detail, fix=fix
                 )

@@ -23,7 +23,7 @@ def stated_remedy(fault: Fault, node: ir.Node, graph: ir.Graph, ranges: RangeAna
     if action in (Action.FIX_AXES, Action.BOUND_AXES):
         return remedies.fix_axes(graph, bounds_will_do=action == Action.BOUND_AXES)
     if action == Action.DECLARE_RANGE:
-        return remedies.declare_ranges(filter(None, node.inputs), ranges.facts)
+        return remedies.declare_ranges(filter(None, node.inputs), ranges)
     return Remedy(action)
 
 

@@ -74,7 +74,7 @@ def mark_float64_losses(rewriter: Rewriter) -> None:
         return
     for node, (culprit, loss) in losses_in_float32(graph, ranges, rewriter.needs).items():
         subject = "" if node is culprit else f"its result goes to {culprit.op_type} {label(culprit)!r}, and "
-        remedy = remedies.declare_ranges(filter(None, culprit.inputs), ranges.facts)
+        remedy = remedies.declare_ranges(filter(None, culprit.inputs), ranges)
         remedy = Remedy(Action.SPLIT_OFF) if loss == LARGE_CONSTANT else remedy
         node.meta[NEEDS_FLOAT64] = f"{subject}float32 cannot stand in, since {loss}", remedy
 

@@ -75,7 +75,7 @@ def unrolled_loop(
     """A trip that may not happen is computed all the same, and its results are then not taken."""
     most = None if count is None else count.range.high
     if count is not None and not count.is_constant and count.range.high > op.most_unrolled:
-        remedy = remedies.declare_ranges([count.value], op.ranges.facts)
+        remedy = remedies.declare_ranges([count.value], op.ranges)
         if not remedy.flags and not depends_on_data(count.value):
             remedy = remedies.fix_axes(op.rewriter.model.graph, bounds_will_do=True) or remedy
         if runs_to_count(op.node):

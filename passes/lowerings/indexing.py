@@ -187,6 +187,6 @@ def moving_window(
     axis, length = axes.item() if axes else 0, _distance(starts, ends)
     require(length > 0 and (steps is None or steps.item() > 0), "it runs backward")
     if not starts.range.within(0, x.length(axis) - length):
-        remedy = remedies.declare_ranges([starts.value], op.ranges.facts)
+        remedy = remedies.declare_ranges([starts.value], op.ranges)
         raise Declined(f"its start has the range {starts.range}, so it may be cut short", remedy)
     return x.take(starts + np.arange(0, length, steps.item() if steps else 1), axis)

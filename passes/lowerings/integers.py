@@ -31,7 +31,7 @@ _SAFE_DIVIDEND = 2**20
 def too_wide(op: Builder, what: str, interval: Interval, dtype: ir.DataType) -> Declined:
     low, high = exact_integers(dtype)
     visiting = op.rewriter.visiting or op.node
-    remedy = remedies.declare_ranges(filter(None, visiting.inputs), op.ranges.facts)
+    remedy = remedies.declare_ranges(filter(None, visiting.inputs), op.ranges)
     return Declined(
         f"{what} has the range {interval}, and {type_name(dtype)} is exact only in [{low}, {high}]", remedy
     )
@@ -252,7 +252,7 @@ def integer_power(op: Builder, x: Expr, exponent: Expr) -> Expr | None:
         return None
     require(exponent.range.integral, "an integer cannot be raised exactly to a fraction")
     if not exponent.range.within(0, 63):
-        remedy = remedies.declare_ranges([exponent.value], op.ranges.facts)
+        remedy = remedies.declare_ranges([exponent.value], op.ranges)
         raise Declined(f"its exponent has the range {exponent.range}, not one within [0, 63]", remedy)
     rest, result = exponent.cast(FLOAT32), None
     for bit in range(max(int(exponent.range.high).bit_length(), 1)):
@@ -275,7 +275,7 @@ def bit_by_bit(op: Builder, a: Expr, b: Expr) -> Expr:
     require(
         count < 63,
         "its operands can use all 64 bits",
-        remedies.declare_ranges([a.value, b.value], op.ranges.facts),
+        remedies.declare_ranges([a.value, b.value], op.ranges),
     )
     dtype = FLOAT32 if count < 24 else INT64
     powers = [2**bit for bit in range(count + (both.low < 0))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,9 +10,13 @@ import onnx_ir as ir
 
 from ir_tools.dtypes import FLOAT32, promote
 from passes.lowerings.layout import pad_axis
+from passes.obstacle import Code
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
 from passes.rewriting.rule import lowering
+
+_DEFAULT_EPSILON = 1e-5
+_LEAST_RESCALED_EPSILON = 1e-7
 
 
 def _moments(x: Expr, axes: Sequence[int]) -> tuple[Expr, Expr, Expr]:
@@ -56,6 +61,16 @@ def batch_norm(op: Builder, *operands: Expr, epsilon: float, momentum: float) ->
     factor = scale / op.Sqrt(variance + epsilon)
     y = (x - mean.along(axis, x.rank)) * factor.along(axis, x.rank) + bias.along(axis, x.rank)
     return y.cast(operands[0].dtype, exact=True)
+
+
+@lowering("InstanceNormalization")
+def with_default_epsilon(op: Builder, x: Expr, scale: Expr, bias: Expr, *, epsilon: float) -> Expr | None:
+    """Scaling the data is the same as scaling epsilon the other way."""
+    is_other = epsilon >= _LEAST_RESCALED_EPSILON and np.float32(epsilon) != np.float32(_DEFAULT_EPSILON)
+    if op.objection.code != Code.TARGET_FAULT or not is_other:
+        return None
+    (y,) = op.again(x * math.sqrt(_DEFAULT_EPSILON / epsilon), scale, bias, epsilon=_DEFAULT_EPSILON)
+    return y if y.made_by("InstanceNormalization") else None
 
 
 @lowering("InstanceNormalization")

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
 import onnx_ir as ir
 
 from ir_tools import operators
 from ir_tools.dtypes import kind
 from ir_tools.graphs import values_read
-from ir_tools.symbolic import dims_of, element_count, static_dims
+from ir_tools.ranges.analysis import RangeAnalysis
+from ir_tools.ranges.sizes import LONGEST_AXIS, SizeBounds
+from ir_tools.symbolic import Polynomial, dims_of, element_count, static_dims
 from passes.remedy import Action, Flag, Remedy
 
 MAIN_GRAPH = "passes.main"
@@ -18,6 +20,9 @@ MAIN_GRAPH = "passes.main"
 _MOST_VALUES_SEARCHED = 300
 _MOST_TO_TYPE = 8
 _BOUNDED_ANYWAY = operators.COMPARISONS | {"Shape", "Size", "ArgMax", "ArgMin", "NonZero"}
+_GROW_WITH_AN_AXIS = operators.REDUCTIONS | operators.names(
+    "Shape Size ArgMax ArgMin NonZero TopK CumSum MatMul"
+)
 
 
 def fix_axes(graph: ir.Graph, *, bounds_will_do: bool = False) -> Remedy | None:
@@ -39,10 +44,8 @@ def fix_axes(graph: ir.Graph, *, bounds_will_do: bool = False) -> Remedy | None:
     return Remedy(action, tuple(dict.fromkeys(flags))) if flags else None
 
 
-def _inputs_behind(
-    values: Iterable[ir.Value], ends: Container[str] = _BOUNDED_ANYWAY
-) -> set[ir.Value] | None:
-    """The model's inputs that the values depend on, short of those operators. None if the way is long."""
+def _behind(values: Iterable[ir.Value], ends: Container[str]) -> set[ir.Value] | None:
+    """The values and what they depend on, short of those operators. None if the way is long."""
     waiting = list(values)
     seen = set(waiting)
     while waiting:
@@ -52,7 +55,13 @@ def _inputs_behind(
         fresh = set() if node is None or node.op_type in ends else set(values_read(node)) - seen
         seen |= fresh
         waiting += fresh
-    return {value for value in seen if _is_fed(value)}
+    return seen
+
+
+def _inputs_behind(
+    values: Iterable[ir.Value], ends: Container[str] = _BOUNDED_ANYWAY
+) -> set[ir.Value] | None:
+    return None if (found := _behind(values, ends)) is None else set(filter(_is_fed, found))
 
 
 def _is_fed(value: ir.Value) -> bool:
@@ -79,14 +88,39 @@ def fix_values(values: Iterable[ir.Value]) -> Remedy | None:
     return Remedy(Action.FIX_INPUT, tuple(Flag("--input-value", text) for text in given))
 
 
-def declare_ranges(values: Iterable[ir.Value], bounded: Container[ir.Value]) -> Remedy:
-    """The flags that bound the inputs which the values are computed from. Integer inputs are asked first."""
+def _open_sizes(value: ir.Value, sizes: SizeBounds) -> set[Polynomial]:
+    formulas = (size for size in dims_of(value) or () if isinstance(size, Polynomial))
+    return {size for size in formulas if sizes.length(size).high >= LONGEST_AXIS}
+
+
+def _bound_counted_axes(values: Sequence[ir.Value], sizes: SizeBounds) -> Remedy | None:
+    """The flags that bound the inputs' axes which are measured or summed along, on the way to the values."""
+    readers = {user for value in values for user in value.consumers()}
+    names = set[str]()
+    for node in readers.union(filter(None, map(ir.Value.producer, _behind(values, _BOUNDED_ANYWAY) or ()))):
+        if node.op_type not in _GROW_WITH_AN_AXIS or (data := node.inputs[0]) is None:
+            continue
+        kept = set() if node.op_type == "CumSum" else _open_sizes(node.outputs[0], sizes)
+        if counted := _open_sizes(data, sizes) - kept:
+            inputs = _inputs_behind([data], ()) or _all_inputs_behind([data])
+            named = {size.name for value in inputs for size in _open_sizes(value, sizes) if size.name}
+            # A size such as a strided length does not show which axis it follows from.
+            names |= named.intersection(atom for size in counted for atom in size.atoms) or named
+    flags = tuple(Flag("--dim", f"{name}=LOW..HIGH") for name in sorted(names))
+    return Remedy(Action.BOUND_AXES, flags) if flags else None
+
+
+def declare_ranges(values: Iterable[ir.Value], ranges: RangeAnalysis) -> Remedy:
+    """The flags that bound what the values are computed from: integer inputs, then floats, then axes."""
+    bounded = ranges.facts
     found = _inputs_behind(values := list(values))
     behind = [value for value in (_all_inputs_behind(values) if found is None else found) if value.name]
     inputs = [value for value in behind if kind(value.dtype) == "int"]
     if all(value in bounded for value in inputs):
         inputs += [value for value in behind if kind(value.dtype) == "float"]
     open_ended = [value for value in inputs if value not in bounded]
+    if not open_ended and (axes := _bound_counted_axes(values, ranges.sizes)):
+        return axes
     if not inputs:
         return Remedy(Action.ADVICE, advice="Bound the value with a Clip, or compute it outside the model.")
     names = sorted(str(value.name) for value in open_ended or inputs)

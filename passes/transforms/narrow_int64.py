@@ -125,7 +125,7 @@ class _Narrower(Simplifier):
             fault = "its range is not known" if partial in (None, interval) else "it may overflow even int64"
         else:
             fault = f"its range is {interval}"
-        return f"{fault}. {remedies.declare_ranges([value], self.ranges.facts)}"
+        return f"{fault}. {remedies.declare_ranges([value], self.ranges)}"
 
     def _is_worth_blaming(self, value: ir.Value) -> bool:
         name = self._user_names.get(value)

@@ -28,7 +28,7 @@ _NOISE = 1e-6
 class RoundingProbe:
     """Runs a model again with the last digits of its float inputs changed, when first asked.
 
-    Where no input holds fractions, as with token ids, its weights take their place.
+    Where an input holds no fractions, as with token ids, its weights are changed too.
     """
 
     def __init__(
@@ -43,7 +43,8 @@ class RoundingProbe:
             if (dtype := types.get(name)) and dtype.is_floating_point() and not isinstance(feed, list | dict)
         }
         self._inexact = {name: feed for name, feed in fitted.items() if _has_fractions(feed)}
-        self.subject = "inputs" if self._inexact else "weights"
+        self._nudges_weights = not self._inexact or len(self._inexact) < len(feeds)
+        self.subject = " and ".join(["inputs"] * bool(self._inexact) + ["weights"] * self._nudges_weights)
 
     def explains(self, output: int, difference: Comparison) -> bool:
         """Whether the original's output moves as far, and in as many places."""
@@ -63,7 +64,7 @@ class RoundingProbe:
     def _movements(self) -> list[list[Comparison]]:
         runs = []
         for seed in range(_NUDGES):
-            model = self._model if self._inexact else _with_nudged_weights(self._model, seed)
+            model = _with_nudged_weights(self._model, seed) if self._nudges_weights else self._model
             random = np.random.default_rng(seed)
             nudged = {name: _nudged(feed, random) for name, feed in self._inexact.items()}
             with contextlib.suppress(ConsumerError):

@@ -324,6 +324,9 @@ operators:
         reason: the shader needs one type across the operands
   InstanceNormalization:
     opset: *with_transpose
+    faults:
+      - when: abs(epsilon - 1e-5) > 1e-11
+        reason: epsilon is written into a shader that other nodes, and other sessions of the page, reuse
   LayerNormalization:
   RMSNormalization:
   LpNormalization:

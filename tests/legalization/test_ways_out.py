@@ -108,3 +108,12 @@ def test_extremes_that_all_lean_on_each_other_end_their_search(tmp_path):
     model = parse("g (float[2,2,3] x) => (float[2,1,3] y) { y = ReduceMax<axes = [1]>(x) }", 17)
     x = np.arange(12, dtype=np.float32).reshape(2, 2, 3)
     assert_equivalent(model, passes.run(model, path).model, {"x": x})
+
+
+@pytest.mark.parametrize("body", ["y = ReduceSum(x)", "n = Size(x)  y = Add(x, n)"])
+def test_a_count_along_an_open_axis_asks_for_its_bounds(body):
+    model = parse(f"g (int64[length] x) => (int64[m] y) {{ {body} }}")
+    (obstacle,) = obstacles(model, "webgpu", input_ranges={"x": (0, 9)})
+    assert obstacle.remedy == "Add --dim length=LOW..HIGH."
+    converted = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}, dims={"length": (1, 999)}).model
+    assert_equivalent(model, converted, {"x": [9, 0, 4]})

@@ -86,6 +86,25 @@ def test_a_normalized_matrix_is_compared_on_the_gpu():
     assert_equivalent(model, passes.run(model, "webgpu-capture").model, feeds, on="webgpu-capture")
 
 
+def test_a_present_without_a_past_has_the_type_of_the_query():
+    model = parse("""g (float[1, 3, 64] x, int32[1] last) => (float[1, 3, 32] y, float[1, 1, 3, 16] z)
+        <int32 total = {3}> {
+        y, k, v = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(x, , , , , last, total)
+        z = Softsign(k) }""")
+    model.opset_imports["com.microsoft"] = 1
+    feeds = {"x": normal(1, 3, 64), "last": [2]}
+    assert_equivalent(model, passes.run(model, "webgpu").model, feeds, on="webgpu", atol=1e-4)
+
+
+@pytest.mark.parametrize("epsilon", [0.5, 1e-6, 1e-12])
+def test_two_instance_normalizations_keep_their_epsilons(epsilon):
+    model = parse(f"""g (float[2, 3, 4] x) => (float[2, 3, 4] y, float[2, 3, 4] z)
+        <float[3] v = {{1, 2, 3}}> {{
+        y = InstanceNormalization(x, v, v)  z = InstanceNormalization<epsilon = {epsilon}>(x, v, v) }}""")
+    feeds = {"x": normal(2, 3, 4) / 300}
+    assert_equivalent(model, passes.run(model, "webgpu").model, feeds, on="webgpu", atol=1e-4)
+
+
 def test_a_transpose_is_not_pushed_on_to_int64():
     model = parse("g (int64[2, 3, 4] x) => (int64[2, 4, 3] y) { y = Transpose<perm = [0, 2, 1]>(x) }")
     result = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}).model

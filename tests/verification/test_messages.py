@@ -76,6 +76,11 @@ def test_a_comparison_that_could_not_fail_is_a_failure(cli, body):
     [
         ("float[64] x", "", "inputs"),
         ("int64[64] ids, float[999] table", "x = Gather(table, ids)", "weights"),
+        (
+            "int64[64] ids, float[64] style, float[999] table",
+            "e = Gather(table, ids)  s = Div(style, k)  x = Add(e, s)",
+            "inputs and weights",
+        ),
     ],
 )
 def test_a_model_that_magnifies_rounding_blames_no_pass(cli, inputs, start, subject):
