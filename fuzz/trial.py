@@ -29,6 +29,7 @@ KEPT_PROMISES = ("ok", "refused", "stops")
 
 _THROWS_ON_EMPTY = re.compile(
     r"Invalid dispatch group size|cannot be null or empty|Size of dimension being split is 0|divide by zero"
+    r"|Required member is undefined"
 )
 _OUR_FAULTS = (Code.INTERNAL_ERROR, Code.INVALID_RESULT)
 _NOISE = 1e-6

@@ -100,6 +100,19 @@ class RangeAnalysis:
         exact = ROUNDED[node.op_type](Site(node, self.__getitem__, self.sizes))
         return self[output] if output.dtype is not None and exact.fits(output.dtype) else exact
 
+    def loses_bounds(self, node: ir.Node) -> bool:
+        """Whether a float result has no bounds however close those of the operands are, as a layer's."""
+        if kind(node.outputs[0].dtype) != "float" or subgraphs(node):
+            return False
+        if node.domain:
+            return _stated_ranges(node) is None
+
+        def close(value: ir.Value) -> Interval:
+            return self[value] if tensor_of(value) is not None else Interval(1, 2, self[value].integral)
+
+        transfer = EXACT.get(node.op_type) or ROUNDED.get(node.op_type)
+        return transfer is None or math.isinf(transfer(Site(node, close, self.sizes)).magnitude)
+
     def _sources(self, value: ir.Value) -> Iterable[ir.Value]:
         node = value.producer()
         if node is not None and node.domain:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import onnx_ir as ir
 
 from ir_tools import operators
+from ir_tools.dependence import is_measure
 from ir_tools.dtypes import kind
 from ir_tools.graphs import values_read
 from ir_tools.ranges.analysis import RangeAnalysis
@@ -44,24 +45,22 @@ def fix_axes(graph: ir.Graph, *, bounds_will_do: bool = False) -> Remedy | None:
     return Remedy(action, tuple(dict.fromkeys(flags))) if flags else None
 
 
-def _behind(values: Iterable[ir.Value], ends: Container[str]) -> set[ir.Value] | None:
-    """The values and what they depend on, short of those operators. None if the way is long."""
+def _behind(values: Iterable[ir.Value], is_end: Callable[[ir.Node], bool]) -> set[ir.Value] | None:
+    """The values and what they depend on, short of those nodes. None if the way is long."""
     waiting = list(values)
     seen = set(waiting)
     while waiting:
         if len(seen) > _MOST_VALUES_SEARCHED:
             return None
         node = waiting.pop().producer()
-        fresh = set() if node is None or node.op_type in ends else set(values_read(node)) - seen
+        fresh = set() if node is None or is_end(node) else set(values_read(node)) - seen
         seen |= fresh
         waiting += fresh
     return seen
 
 
-def _inputs_behind(
-    values: Iterable[ir.Value], ends: Container[str] = _BOUNDED_ANYWAY
-) -> set[ir.Value] | None:
-    return None if (found := _behind(values, ends)) is None else set(filter(_is_fed, found))
+def _inputs_behind(values: Iterable[ir.Value], is_end: Callable[[ir.Node], bool]) -> set[ir.Value] | None:
+    return None if (found := _behind(values, is_end)) is None else set(filter(_is_fed, found))
 
 
 def _is_fed(value: ir.Value) -> bool:
@@ -81,7 +80,7 @@ def _all_inputs_behind(values: Iterable[ir.Value]) -> set[ir.Value]:
 
 def fix_values(values: Iterable[ir.Value]) -> Remedy | None:
     """The flags that make the values constants, if they follow from inputs of a few numbers."""
-    inputs = _inputs_behind(values, ("Shape", "Size"))
+    inputs = _inputs_behind(values, is_measure)
     if not inputs or not all(0 < (element_count(value) or 0) <= _MOST_TO_TYPE for value in inputs):
         return None
     given = sorted(f"{value.name}:{','.join(['VALUE'] * (element_count(value) or 0))}" for value in inputs)
@@ -93,16 +92,15 @@ def _open_sizes(value: ir.Value, sizes: SizeBounds) -> set[Polynomial]:
     return {size for size in formulas if sizes.length(size).high >= LONGEST_AXIS}
 
 
-def _bound_counted_axes(values: Sequence[ir.Value], sizes: SizeBounds) -> Remedy | None:
-    """The flags that bound the inputs' axes which are measured or summed along, on the way to the values."""
-    readers = {user for value in values for user in value.consumers()}
+def _bound_counted_axes(nodes: Iterable[ir.Node], sizes: SizeBounds) -> Remedy | None:
+    """The flags that bound the inputs' axes which the nodes measure or sum along."""
     names = set[str]()
-    for node in readers.union(filter(None, map(ir.Value.producer, _behind(values, _BOUNDED_ANYWAY) or ()))):
+    for node in nodes:
         if node.op_type not in _GROW_WITH_AN_AXIS or (data := node.inputs[0]) is None:
             continue
         kept = set() if node.op_type == "CumSum" else _open_sizes(node.outputs[0], sizes)
         if counted := _open_sizes(data, sizes) - kept:
-            inputs = _inputs_behind([data], ()) or _all_inputs_behind([data])
+            inputs = _inputs_behind([data], lambda _: False) or _all_inputs_behind([data])
             named = {size.name for value in inputs for size in _open_sizes(value, sizes) if size.name}
             # A size such as a strided length does not show which axis it follows from.
             names |= named.intersection(atom for size in counted for atom in size.atoms) or named
@@ -112,14 +110,16 @@ def _bound_counted_axes(values: Sequence[ir.Value], sizes: SizeBounds) -> Remedy
 
 def declare_ranges(values: Iterable[ir.Value], ranges: RangeAnalysis) -> Remedy:
     """The flags that bound what the values are computed from: integer inputs, then floats, then axes."""
-    bounded = ranges.facts
-    found = _inputs_behind(values := list(values))
-    behind = [value for value in (_all_inputs_behind(values) if found is None else found) if value.name]
+    bounded, values = ranges.facts, list(values)
+    found = _behind(values, lambda node: node.op_type in _BOUNDED_ANYWAY or ranges.loses_bounds(node))
+    behind = [v for v in (_all_inputs_behind(values) if found is None else found) if v.name and _is_fed(v)]
     inputs = [value for value in behind if kind(value.dtype) == "int"]
     if all(value in bounded for value in inputs):
         inputs += [value for value in behind if kind(value.dtype) == "float"]
     open_ended = [value for value in inputs if value not in bounded]
-    if not open_ended and (axes := _bound_counted_axes(values, ranges.sizes)):
+    readers = (user for value in values for user in value.consumers())
+    on_the_way = [*readers, *filter(None, map(ir.Value.producer, found or ()))]
+    if not open_ended and (axes := _bound_counted_axes(on_the_way, ranges.sizes)):
         return axes
     if not inputs:
         return Remedy(Action.ADVICE, advice="Bound the value with a Clip, or compute it outside the model.")

@@ -61,6 +61,18 @@ def concat_chain(op: Builder, *parts: Expr, axis: int) -> Expr | None:
     return op.concat(merged, axis) if len(parts) < len(merged) <= _WIDEST_MERGE else None
 
 
+@simplification("Gather")
+def size_from_concat(op: Builder, x: Expr, index: Expr, *, axis: int) -> Expr | None:
+    """Sizes are put together, and taken apart again."""
+    concat = x.made_by("Concat")
+    if concat is None or x.rank != 1 or not x.is_integer or index.rank != 0 or not index.is_constant:
+        return None
+    parts, place = op.operands(concat), int(index.item())
+    if any(part.sizes[0] != 1 for part in parts) or not -len(parts) <= place < len(parts):
+        return None
+    return parts[place].reshape()
+
+
 @simplification("Unsqueeze")
 def kept_axes(op: Builder, x: Expr, axes: Expr) -> Expr | None:
     """A reduction drops its axes, and they are put back."""

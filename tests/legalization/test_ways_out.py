@@ -117,3 +117,12 @@ def test_a_count_along_an_open_axis_asks_for_its_bounds(body):
     assert obstacle.remedy == "Add --dim length=LOW..HIGH."
     converted = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}, dims={"length": (1, 999)}).model
     assert_equivalent(model, converted, {"x": [9, 0, 4]})
+
+
+def test_no_range_is_asked_of_an_input_behind_a_layer():
+    model = parse("""g (float[2, 2] x, float[1] speed) => (int64[2, 2] y, int64[2, 2] z) {
+        layer = MatMul(x, x)  s = Sigmoid(layer)  d = Div(s, speed)  i = Cast<to = 7>(d)  y = Mul(i, i)
+        j = Cast<to = 7>(layer)  z = Add(j, j) }""")
+    remedies = {each.operator: each.remedy for each in obstacles(model, "webgpu")}
+    assert remedies["Mul"] == "Add --input-range speed:LOW,HIGH."
+    assert "--input-range" not in remedies["Add"] and "--cut-at" in remedies["Add"]

@@ -105,6 +105,15 @@ def test_two_instance_normalizations_keep_their_epsilons(epsilon):
     assert_equivalent(model, passes.run(model, "webgpu").model, feeds, on="webgpu", atol=1e-4)
 
 
+def test_causal_attention_of_any_length():
+    model = parse(
+        "g (float[1, 2, n, 4] x) => (float[1, 2, n, 4] y) { y = Attention<is_causal = 1>(x, x, x) }", 24
+    )
+    assert_equivalent(
+        model, passes.run(model, "webgpu").model, {"x": normal(1, 2, 3, 4)}, on="webgpu", atol=1e-4
+    )
+
+
 def test_a_transpose_is_not_pushed_on_to_int64():
     model = parse("g (int64[2, 3, 4] x) => (int64[2, 4, 3] y) { y = Transpose<perm = [0, 2, 1]>(x) }")
     result = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}).model
