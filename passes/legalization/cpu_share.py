@@ -30,6 +30,8 @@ class CpuShare:
             return _is_folded(node) and self._objection_of_cpu(node) is None
         if dependence == Dependence.DATA or not self._has_sizes or objection.code not in NO_KERNEL:
             return False
+        if any(value.dtype == FLOAT16 for value in node.outputs):  # The provider would take its readers.
+            return False
         return not self._measures_a_result(node) and self._objection_of_cpu(node) is None
 
     def _measures_a_result(self, node: ir.Node) -> bool:

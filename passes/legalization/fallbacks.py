@@ -14,7 +14,6 @@ from passes.legalization.driver import Legalizer
 from passes.legalization.function_bodies import definitions
 from passes.obstacle import Code, Obstacle
 from passes.rewriting.names import operator_name
-from passes.targets.files import fallback_target
 from passes.targets.opset_spans import at_own_opset
 from passes.targets.target import Target
 from passes.workarounds.providers import is_read_on_cpu
@@ -83,7 +82,7 @@ class _Placement:
         """Why the node is on the CPU, if it is."""
         objection = self._legalizer.legality.objection_of_device(node)
         # One that the CPU lacks too is replaced by its function body.
-        has_home = operator_name(node) in fallback_target().operators
+        has_home = operator_name(node) in self._legalizer.legality.fallback.target.operators
         if objection is not None and objection.code in NO_KERNEL and (has_home or not definitions(node)):
             return obstacle(node, objection.code, objection.reason)
         on_cpu = [index for index, value in enumerate(node.inputs) if value in self._draws]

@@ -77,7 +77,7 @@ class Legality:
     @functools.cached_property
     def fallback(self) -> Legality:
         """The same for ONNX Runtime's CPU kernels. Beside a provider, the model has the provider's opset."""
-        kernels = fallback_target()
+        kernels = fallback_target(self.target)
         kernels = dataclasses.replace(kernels, opsets=self.target.opsets) if self.target.on_cpu else kernels
         return Legality(kernels, self._graph, self.ranges, self._has_data_sizes, self._needs)
 

@@ -71,12 +71,12 @@ class Bill:
         could_loop = target.has("Loop") and not is_padded
         for operator, prices in self._prices.items():
             which = f", in the costliest of {len(prices):,}" if len(prices) > 1 else ""
-            yield f"{operator} {max(prices).text}{which}. {_remedy(operator, could_loop)}"
+            yield f"{operator} {max(prices).text}{which}. {_remedy(operator, target, could_loop)}"
 
 
-def _remedy(operator: str, could_loop: bool) -> str:
+def _remedy(operator: str, target: Target, could_loop: bool) -> str:
     if operator in operators.DATA_DEPENDENT_SIZES and could_loop:
         return f"{Remedy(Action.PAD_OUTPUTS, (Flag('--pad-outputs', 'N'),))} It can then be a Loop."
-    if operator in fallback_target().operators:
+    if operator in fallback_target(target).operators:
         return "With --partition it can run on the CPU."
     return "With --cut-at the model can end before it."

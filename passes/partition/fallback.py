@@ -32,7 +32,7 @@ def partition_advice(model: ir.Model, target: Target | None, report: Report) -> 
         isinstance(value.type, ir.TensorType) for value in (*model.graph.inputs, *model.graph.outputs)
     ):
         return None
-    runnable = fallback_target().operators
+    runnable = fallback_target(target).operators
     refused = {obstacle.operator for obstacle in obstacles}
     if any(name in refused and name not in runnable for name in map(operator_name, all_nodes(model.graph))):
         return None

@@ -153,7 +153,8 @@ class Partitioner:
         model, nbytes, _ = self._extract(nodes)
         retype_seams(model, types)
         passes, ranges = [Stage(LEGALIZE, LegalizePass())], self._seams.input_ranges(nodes)
-        conversion = self._whole.continued(LoadedModel(model, nbytes), passes, fallback_target(), ranges)
+        kernels = fallback_target(self._target)
+        conversion = self._whole.continued(LoadedModel(model, nbytes), passes, kernels, ranges)
         placement = self._placement
         try:
             serialized = conversion.run()

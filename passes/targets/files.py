@@ -14,7 +14,7 @@ from passes.plugins import installed_plugins
 from passes.suggestions import fold
 from passes.targets.descriptions import Description
 from passes.targets.mistakes import check_description
-from passes.targets.target import Target
+from passes.targets.target import Support, Target, Types
 from passes.typed_values import Keys
 from passes.yaml_files import Document, read_yaml
 
@@ -31,10 +31,24 @@ def load_target(reference: str | os.PathLike[str]) -> Target:
     return read_target(reference, known | by_name(SHIPPED.glob("targets/*.yaml"), BUILT_IN))
 
 
+def fallback_target(beside: Target) -> Target:
+    """ONNX Runtime's CPU kernels, as far as the build that runs beside the target has them."""
+    return _cpu_kernels(beside.cpu_lacks_types, tuple(beside.cpu_lacks_domains))
+
+
 @functools.cache
-def fallback_target() -> Target:
-    """ONNX Runtime's CPU kernels."""
-    return read_target("onnxruntime", by_name([Path(__file__).with_name("onnxruntime.yaml")], BUILT_IN))
+def _cpu_kernels(without_types: Types, without_domains: tuple[str, ...]) -> Target:
+    def reduced(support: Support) -> Support:
+        by_variable = {name: types - without_types for name, types in support.types_by_variable.items()}
+        return dataclasses.replace(support, declared_types=by_variable or support.types - without_types)
+
+    full = read_target("onnxruntime", by_name([Path(__file__).with_name("onnxruntime.yaml")], BUILT_IN))
+    kept = {
+        name: reduced(support)
+        for name, support in full.operators.items()
+        if name.rpartition(".")[0] not in without_domains
+    }
+    return dataclasses.replace(full, declared_types=full.types - without_types, operators=kept)
 
 
 def read_target(

@@ -140,6 +140,10 @@ class Target:
             "nothing",
         ),
     ] = None
+    cpu_lacks_types: Annotated[
+        Types, Key("Element types that are left out of the CPU kernels which come with the provider", "none")
+    ] = frozenset()
+    cpu_lacks_domains: Annotated[Sequence[str], Key("The same for domains of operators", "none")] = ()
     stops_at_empty: Annotated[
         bool,
         Key("Whether an empty tensor may end a run with an error. The summary then names that assumption"),

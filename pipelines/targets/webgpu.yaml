@@ -8,6 +8,8 @@ consumer: webgpu
 opset: [11, 26]
 max_ir_version: 13
 on_cpu: sizes
+cpu_lacks_types: [float64, int16, uint16, string] # this build is made small: see wasm/reduced_types.config
+cpu_lacks_domains: [ai.onnx.ml]
 max_file_bytes: 1000000000 # a model passes through 4 GB of WebAssembly memory, and a file through one ArrayBuffer
 published: true # every visitor of the page gets the file
 types: [float32, float16]

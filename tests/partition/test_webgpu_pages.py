@@ -35,6 +35,14 @@ def test_stages_on_the_gpu_and_on_webassembly_give_the_original_values(page, fol
     assert len(steps) >= 3 and steps[-1]["loaded"] == steps[-1]["total"] > 2 * 96 * 96 * 4
 
 
+def test_a_stage_on_webassembly_needs_no_kernel_that_its_build_lacks(page, folder):
+    text = AROUND_BITS.replace("f = Cast<to = 1>(bits)", "s = Cast<to = 5>(bits)  f = Cast<to = 1>(s)")
+    model = with_weights(text, 18, v=(96, 96), w=(96, 96))
+    passes.split(model, "webgpu").save(folder)
+    feeds = {"x": np.float32(np.random.default_rng(0).standard_normal((96, 96)))}
+    assert_same(run_on_page(page, feeds, "webgpu").outputs, run_cpu(model, feeds))
+
+
 def test_the_page_says_so_where_there_is_no_webgpu(page, tmp_path):
     passes.split(with_weights(AROUND_BITS, 18, v=(96, 96), w=(96, 96)), "webgpu").save(tmp_path)
     (tmp_path / "node_modules").symlink_to(find_onnxruntime_web().parent)

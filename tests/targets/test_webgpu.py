@@ -114,6 +114,14 @@ def test_causal_attention_of_any_length():
     )
 
 
+@pytest.mark.parametrize("to", [4, 5, 10, 11], ids=["uint16", "int16", "float16", "float64"])
+def test_sizes_are_computed_in_types_that_the_cpu_has(to):
+    model = parse(f"""g (float[n] x) => (float[n] y) {{
+        s = Shape(x)  c = Cast<to = {to}>(s)  d = Add(c, c)  f = Cast<to = 1>(d)  y = Mul(x, f) }}""")
+    result = passes.run(model, "webgpu", dims={"n": (1, 999)}).model
+    assert_equivalent(model, result, {"x": normal(3)}, on="webgpu")
+
+
 def test_a_transpose_is_not_pushed_on_to_int64():
     model = parse("g (int64[2, 3, 4] x) => (int64[2, 4, 3] y) { y = Transpose<perm = [0, 2, 1]>(x) }")
     result = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}).model
