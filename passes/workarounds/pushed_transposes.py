@@ -82,6 +82,8 @@ def _is_passed(node: ir.Node) -> bool:
     if node.op_type == "Reshape":  # One that only moves axes of length 1 is taken for a Transpose.
         before, after = static_dims(node.inputs[0] or node.outputs[0]), static_dims(node.outputs[0])
         return before is not None and after is not None and sorted(before) == sorted(after)
+    if node.op_type == "Gather":  # Of one place, which drops the axis.
+        return (index := tensor_of(node.inputs[1])) is not None and not index.shape.dims
     return node.op_type in _PUSHED_THROUGH
 
 

@@ -122,6 +122,13 @@ def test_sizes_are_computed_in_types_that_the_cpu_has(to):
     assert_equivalent(model, result, {"x": normal(3)}, on="webgpu")
 
 
+def test_a_transpose_is_stopped_behind_a_gather():
+    text = """g (float[4, 7, 2, n] x, float[2, 7, 1, 1] w) => (float[4, 2, 2] y) <int64 at = {2}> {
+        c = Conv(x, w)  g = Gather<axis = 3>(c, at)  y = Hardmax<axis = 1>(g) }"""
+    model = with_weights(text, 21, w=(2, 7, 1, 1))
+    assert_equivalent(model, passes.run(model, "webgpu").model, {"x": normal(4, 7, 2, 5)}, on="webgpu")
+
+
 def test_a_transpose_is_not_pushed_on_to_int64():
     model = parse("g (int64[2, 3, 4] x) => (int64[2, 4, 3] y) { y = Transpose<perm = [0, 2, 1]>(x) }")
     result = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}).model
