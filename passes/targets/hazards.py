@@ -80,6 +80,7 @@ HAZARDS: dict[str, tuple[type[HazardSettings], str]] = {
         "Runs layers channels last, and pushes the Transpose back on to booleans, bytes or int64",
     ),
     "stacked-activations": (FusedActivations, "Drops the first of two activations that follow a Conv"),
+    "viewed-sizes": (HazardSettings, "Frees the result of a Shape while a view of it is still to be read"),
     "stale-outputs": (
         Views,
         "Leaves an output that is a view or a constant as it was, when it replays a captured run",

@@ -29,6 +29,7 @@ from passes.workarounds.split_factors import split_factors
 from passes.workarounds.stacked_activations import stacked_activations
 from passes.workarounds.textures import freed_constants, fused_activations, shared_kernels, stale_layouts
 from passes.workarounds.unread_inputs import unread_inputs
+from passes.workarounds.viewed_sizes import viewed_sizes
 
 __all__ = ["DELICATE", "REPETITIVE", "WORKAROUNDS", "Hazard"]
 
@@ -51,6 +52,7 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
     "inputs-beside-sizes": inputs_beside_sizes,
     "pushed-transposes": pushed_transposes,
     "stacked-activations": stacked_activations,
+    "viewed-sizes": viewed_sizes,
     "stale-outputs": stale_outputs,
     "false-fusions": false_fusions,
     "shared-constants": shared_constants,
@@ -62,5 +64,5 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
 REPETITIVE = frozenset({"size-formulas", "empty-reductions"})
 """Workarounds whose fixes compute the same things over again, for a later sweep to share."""
 
-DELICATE = REPETITIVE | {"freed-constants", "false-fusions", "shared-constants"}
+DELICATE = REPETITIVE | {"freed-constants", "false-fusions", "shared-constants", "viewed-sizes"}
 """Those whose nodes a simplification would take out again."""

@@ -37,6 +37,8 @@ hazards:
     reason: a node that reads only sizes and inputs of the model is moved to the CPU
   pushed-transposes:
     reason: the optimizer pushes a Transpose on to a type for which it has no kernel
+  viewed-sizes:
+    reason: a view of the result of a Shape may be read after its memory is freed
   stacked-activations:
     reason: a second activation after a Conv is fused in place of the first, and a fused Tanh is NaN beyond 88
     activations: [Relu, LeakyRelu, ThresholdedRelu, Elu, Sigmoid, HardSigmoid, HardSwish, Tanh, Erf, Softplus, Clip,
@@ -177,7 +179,11 @@ operators:
   Shape: {types: *numbers, opset: [11, 24]}
   Range: {types: [float32, int32]}
   Reshape: {types: *movable}
-  Expand: {types: *movable}
+  Expand:
+    types: *movable
+    faults:
+      - when: input.dtype == 'uint8' and input.rank == 0
+        reason: its shader does not compile for a single byte
   Unsqueeze: {types: *numbers_and_bool}
   Flatten: {types: *numbers_and_bool, opset: [11, 22]}
   Squeeze: {types: *numbers, opset: [11, 24]}
@@ -291,6 +297,8 @@ operators:
     faults:
       - when: X.rank > 4
         reason: at most two spatial axes are implemented
+      - when: group > 1 and W.shape[1] == 1 and W.shape[0] % (2 * group) == 0
+        reason: a group with one output channel, and input channels that are read in pairs, gets wrong values
   MaxPool:
     opset: [11, 21]
     faults:
@@ -329,8 +337,14 @@ operators:
     faults:
       - when: abs(epsilon - 1e-5) > 1e-11
         reason: epsilon is written into a shader that other nodes, and other sessions of the page, reuse
-  LayerNormalization:
-  RMSNormalization:
+  LayerNormalization: &whole_scale
+    faults:
+      - when: >-
+          any(max([1] + x.shape[:-len(X.shape[axis:])]) > 1
+          or any(n != 1 and m == 1 for n, m in zip(X.shape[axis:], ([1, 1, 1, 1, 1] + x.shape)[-len(X.shape[axis:]):]))
+          for x in inputs[1:])
+        reason: the scale and the bias do not broadcast
+  RMSNormalization: *whole_scale
   LpNormalization:
   RotaryEmbedding:
 

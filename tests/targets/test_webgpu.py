@@ -129,6 +129,33 @@ def test_a_transpose_is_stopped_behind_a_gather():
     assert_equivalent(model, passes.run(model, "webgpu").model, {"x": normal(4, 7, 2, 5)}, on="webgpu")
 
 
+@pytest.mark.parametrize("view", ["Squeeze(s)", "Reshape(s, none)", "Unsqueeze(s, one)"])
+def test_a_view_of_a_second_size_holds_in_every_run(view):
+    model = parse(f"""g (float[n] x) => (float[] y) <int64[1] one = {{1}}, int64[0] none = {{}}> {{
+        a = Relu(x)  end = Shape(a)  v = Slice(a, one, end)  s = Shape(v)  r = {view}
+        twice = Add(r, r)  f = Cast<to = 1>(twice)  y = Mul(v, f) }}""")
+    result = passes.run(model, "webgpu").model
+    readers = {user.op_type for node in result.graph if node.op_type == "Shape" for user in node.successors()}
+    assert readers == {"Slice", "Gather"}
+    for length in (9, 5, 9):
+        assert_equivalent(model, result, {"x": normal(length)}, on="webgpu")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        single_node("ConvTranspose", normal(1, 8, 3, 3), Const(normal(8, 1, 2, 2)), group=2, strides=[2, 2]),
+        single_node("LayerNormalization", normal(2, 3, 4), Const(normal(3, 1)), axis=1),
+        single_node("RMSNormalization", normal(2, 3, 4), Const(normal(3, 4)), opset=23),
+        single_node("Expand", np.uint8(7), Const([4])),
+    ],
+    ids=lambda form: form[0].graph[0].op_type,
+)
+def test_operands_that_a_kernel_does_not_take(form):
+    model, feeds = form
+    assert_equivalent(model, passes.run(model, "webgpu").model, feeds, on="webgpu", atol=1e-4)
+
+
 def test_a_transpose_is_not_pushed_on_to_int64():
     model = parse("g (int64[2, 3, 4] x) => (int64[2, 4, 3] y) { y = Transpose<perm = [0, 2, 1]>(x) }")
     result = passes.run(model, "webgpu", input_ranges={"x": (0, 9)}).model
