@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 
 import onnx_ir as ir
@@ -9,7 +10,7 @@ import onnx_ir as ir
 from ir_tools import operators
 from ir_tools.dependence import is_measure
 from ir_tools.dtypes import kind
-from ir_tools.graphs import values_read
+from ir_tools.graphs import producer, values_read
 from ir_tools.ranges.analysis import RangeAnalysis
 from ir_tools.ranges.sizes import LONGEST_AXIS, SizeBounds
 from ir_tools.symbolic import Polynomial, dims_of, element_count, static_dims
@@ -108,6 +109,13 @@ def _bound_counted_axes(nodes: Iterable[ir.Node], sizes: SizeBounds) -> Remedy |
     return Remedy(Action.BOUND_AXES, flags) if flags else None
 
 
+def _truncates_a_layer(values: Iterable[ir.Value], ranges: RangeAnalysis) -> bool:
+    """Whether an integer among them is cast from a float that no declaration bounds."""
+    casts = (producer(value, "Cast") for value in values if kind(value.dtype) == "int")
+    floats = (x for cast in casts if cast and (x := cast.inputs[0]) and math.isinf(ranges[x].magnitude))
+    return any(_inputs_behind([x], ranges.loses_bounds) == set() for x in floats)
+
+
 def declare_ranges(values: Iterable[ir.Value], ranges: RangeAnalysis) -> Remedy:
     """The flags that bound what the values are computed from: integer inputs, then floats, then axes."""
     bounded, values = ranges.facts, list(values)
@@ -121,7 +129,7 @@ def declare_ranges(values: Iterable[ir.Value], ranges: RangeAnalysis) -> Remedy:
     on_the_way = [*readers, *filter(None, map(ir.Value.producer, found or ()))]
     if not open_ended and (axes := _bound_counted_axes(on_the_way, ranges.sizes)):
         return axes
-    if not inputs:
+    if not inputs or (not open_ended and _truncates_a_layer(found or (), ranges)):
         return Remedy(Action.ADVICE, advice="Bound the value with a Clip, or compute it outside the model.")
     names = sorted(str(value.name) for value in open_ended or inputs)
     flags = tuple(Flag("--input-range", f"{name}:LOW,HIGH") for name in names)

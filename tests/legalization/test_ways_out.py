@@ -126,3 +126,12 @@ def test_no_range_is_asked_of_an_input_behind_a_layer():
     remedies = {each.operator: each.remedy for each in obstacles(model, "webgpu")}
     assert remedies["Mul"] == "Add --input-range speed:LOW,HIGH."
     assert "--input-range" not in remedies["Add"] and "--cut-at" in remedies["Add"]
+
+
+def test_no_narrower_range_is_asked_for_beside_a_layer():
+    model = parse("""g (float[2, 2] x, int64[1] i) => (int64[2, 2] y) {
+        layer = MatMul(x, x)  j = Cast<to = 7>(layer)  y = Add(i, j) }""")
+    (obstacle,) = (
+        each for each in obstacles(model, "webgpu", input_ranges={"i": (0, 9)}) if each.operator == "Add"
+    )
+    assert "--input-range" not in obstacle.remedy and "--cut-at" in obstacle.remedy
