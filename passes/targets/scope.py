@@ -363,6 +363,16 @@ class NodeScope:
         )
 
     @property
+    def broadcasts_a_letter(self) -> bool:
+        """Whether the node is an Einsum in which a letter stands for an axis of 1 and for a longer one."""
+        terms = self._node.attributes.get_string("equation", "").replace(" ", "").split("->")[0].split(",")
+        axes: set[tuple[str, bool]] = set()
+        for term, value in zip(terms, filter(None, self._node.inputs), strict=False):
+            (head, _, tail), are_one = term.partition("..."), [size == 1 for size in dims_of(value) or ()]
+            axes.update(zip(head, are_one, strict=False), zip(tail[::-1], are_one[::-1], strict=False))
+        return len(axes) > len({letter for letter, _ in axes})
+
+    @property
     def follows_recurrence(self) -> bool:
         """Whether an input is computed from the result of an RNN, GRU, LSTM, Loop or Scan."""
         waiting, seen = [self._node], {self._node}

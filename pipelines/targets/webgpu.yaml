@@ -273,6 +273,8 @@ operators:
         reason: *buffers
       - when: "'.' in equation and any(x.shape != inputs[0].shape for x in inputs)"
         reason: the axes of an ellipsis do not broadcast
+      - when: broadcasts_a_letter
+        reason: an axis of 1 does not broadcast
   Conv:
     opset: &with_transpose [11, 24] # it runs channels last, between Transposes that the runtime adds
     faults:

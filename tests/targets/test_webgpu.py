@@ -147,6 +147,7 @@ def test_a_view_of_a_second_size_holds_in_every_run(view):
         single_node("ConvTranspose", normal(1, 8, 3, 3), Const(normal(8, 1, 2, 2)), group=2, strides=[2, 2]),
         single_node("LayerNormalization", normal(2, 3, 4), Const(normal(3, 1)), axis=1),
         single_node("RMSNormalization", normal(2, 3, 4), Const(normal(3, 4)), opset=23),
+        single_node("Einsum", normal(2, 2, 5), Const(normal(3, 1)), equation="abc,zc->zba"),
         single_node("Expand", np.uint8(7), Const([4])),
     ],
     ids=lambda form: form[0].graph[0].op_type,
