@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 
 from ir_tools.dtypes import FLOAT32
+from ir_tools.einsum import axis_labels
 from passes.declined import require
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
@@ -77,13 +78,6 @@ def integer_matmul(op: Builder, a: Expr, b: Expr) -> Expr | None:
 Labelled = tuple[Expr, list[str]]
 
 
-def _labels(term: str, rank: int) -> list[str]:
-    """One label for each axis. Those of an ellipsis count from its end, as they broadcast."""
-    head, ellipsis, tail = term.partition("...")
-    count = rank - len(head) - len(tail) if ellipsis else 0
-    return [*head, *(f".{n}" for n in reversed(range(count))), *tail]
-
-
 def _arranged(operand: Labelled, order: list[str]) -> Expr:
     x, labels = operand
     return x.transpose(*(labels.index(label) for label in order))
@@ -126,13 +120,13 @@ def _contracted(left: Labelled, right: Labelled, keep: set[str]) -> Labelled:
 @lowering("Einsum")
 def einsum(op: Builder, *tensors: Expr, equation: str) -> Expr:
     terms, arrow, result = equation.replace(" ", "").partition("->")
-    operands = [(x, _labels(term, x.rank)) for x, term in zip(tensors, terms.split(","), strict=True)]
+    operands = [(x, axis_labels(term, x.rank)) for x, term in zip(tensors, terms.split(","), strict=True)]
     counts = Counter(label for _, labels in operands for label in labels)
     if not arrow:
         result = "..." + "".join(
             sorted(label for label, count in counts.items() if count == 1 and label[0] != ".")
         )
-    wanted = _labels(result, len(result.replace("...", "")) + sum(label[0] == "." for label in counts))
+    wanted = axis_labels(result, len(result.replace("...", "")) + sum(label[0] == "." for label in counts))
     longer = {
         label for x, labels in operands for label, size in zip(labels, x.sizes, strict=True) if size != 1
     }

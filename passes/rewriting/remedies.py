@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 
@@ -126,7 +127,7 @@ def declare_ranges(values: Iterable[ir.Value], ranges: RangeAnalysis) -> Remedy:
         inputs += [value for value in behind if kind(value.dtype) == "float"]
     open_ended = [value for value in inputs if value not in bounded]
     readers = (user for value in values for user in value.consumers())
-    on_the_way = [*readers, *filter(None, map(ir.Value.producer, found or ()))]
+    on_the_way = itertools.chain(readers, filter(None, map(ir.Value.producer, found or ())))
     if not open_ended and (axes := _bound_counted_axes(on_the_way, ranges.sizes)):
         return axes
     if not inputs or (not open_ended and _truncates_a_layer(found or (), ranges)):

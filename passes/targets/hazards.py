@@ -31,6 +31,10 @@ class StaleLayouts(Views):
 @dataclass(frozen=True, kw_only=True)
 class FusedActivations(HazardSettings):
     activations: Annotated[Sequence[str], Key("Operators that are fused into a Conv")] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackedActivations(FusedActivations):
     wrong_when_fused: Annotated[Sequence[str], Key("Those of them that are kept out of any Conv")] = ()
 
 
@@ -79,7 +83,7 @@ HAZARDS: dict[str, tuple[type[HazardSettings], str]] = {
         HazardSettings,
         "Runs layers channels last, and pushes the Transpose back on to booleans, bytes or int64",
     ),
-    "stacked-activations": (FusedActivations, "Drops the first of two activations that follow a Conv"),
+    "stacked-activations": (StackedActivations, "Drops the first of two activations that follow a Conv"),
     "viewed-sizes": (HazardSettings, "Frees the result of a Shape while a view of it is still to be read"),
     "stale-outputs": (
         Views,

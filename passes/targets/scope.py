@@ -22,6 +22,7 @@ from ir_tools.data_dependence import (
     makes_data_size_inside,
 )
 from ir_tools.dependence import reads_input_elements
+from ir_tools.einsum import axis_labels
 from ir_tools.graphs import all_nodes, producer, subgraphs
 from ir_tools.inference.control_flow import runs_to_count
 from ir_tools.needs import Need, Needs
@@ -368,8 +369,9 @@ class NodeScope:
         terms = self._node.attributes.get_string("equation", "").replace(" ", "").split("->")[0].split(",")
         axes: set[tuple[str, bool]] = set()
         for term, value in zip(terms, filter(None, self._node.inputs), strict=False):
-            (head, _, tail), are_one = term.partition("..."), [size == 1 for size in dims_of(value) or ()]
-            axes.update(zip(head, are_one, strict=False), zip(tail[::-1], are_one[::-1], strict=False))
+            dims = dims_of(value) or ()
+            labelled = zip(axis_labels(term, len(dims)), dims, strict=False)
+            axes.update((label, size == 1) for label, size in labelled if label.isalpha())
         return len(axes) > len({letter for letter, _ in axes})
 
     @property

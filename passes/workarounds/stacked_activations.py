@@ -13,7 +13,7 @@ import onnx_ir as ir
 from ir_tools.dependence import Dependence, Dependences
 from ir_tools.graphs import all_nodes
 from ir_tools.ranges.sizes import SizeBounds
-from passes.targets.hazards import FusedActivations
+from passes.targets.hazards import StackedActivations
 from passes.workarounds.base import Hazard
 from passes.workarounds.writer import put_views_before
 
@@ -21,7 +21,7 @@ from passes.workarounds.writer import put_views_before
 _MAY_VANISH = ("Add", "Mul", "Div", "Pow", "BatchNormalization", "Identity", "Cast")
 
 
-def stacked_activations(graph: ir.Graph, settings: FusedActivations, sizes: SizeBounds) -> Iterator[Hazard]:
+def stacked_activations(graph: ir.Graph, settings: StackedActivations, sizes: SizeBounds) -> Iterator[Hazard]:
     dependences, layers, activated = Dependences(), dict[ir.Value, ir.Node](), set[ir.Value]()
     for node in all_nodes(graph):
         is_activation = node.op_type in settings.activations
