@@ -18,7 +18,11 @@ from passes.probing.samples import ir_version_of
 from passes.wording import counted, printable
 
 _PASSES = ("repair-types", "fold-constants", "infer-types", "canonicalize-batchnorm", "simplify", "fix-sizes")
-_REMEDIES = (r"x\.max", "declare-range"), (r"0 in", "bound-axes"), (r"not \S+\.static|most_shape", "fix-axes")
+_REMEDIES = (
+    (r"x\.max", "declare-range"),
+    (r"0 in", "bound-axes"),
+    (r"not \S+\.static|most_shape|dynamic", "fix-axes"),
+)
 _HEADER = """\
 # Probed from {runtime} on {date}, with seed {seed}.
 #

@@ -193,7 +193,7 @@ def facts_of(node: ir.Node, arrays: Mapping[str, np.ndarray], *, strictly: bool 
             for side in ("inputs", "outputs")
             for test in ("== 1", "> 2", "> 8")
         )
-    possible += _of_attributes(node, schema, first)
+    possible += [*_of_attributes(node, schema, first), Fact(OPTION, "broadcasts_dynamic_axis", by_luck=True)]
     ranges = RangeAnalysis()
     scope = NodeScope(node, schema, {}, ranges, Needs(node.graph, ranges), lambda: False)
     return frozenset([*known, *(fact for fact in possible if _condition(fact.text).holds(scope))])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -68,6 +70,20 @@ class Survey:
                 observations[sample] = Observation.of(node, arrays, verdict, experiment)
         return observations
 
+    def _of_attributes(self, right: Sequence[Sample], opset: int) -> Iterator[Sample]:
+        """Each value on the first sample whose result it changes. On another, it could be ignored unseen."""
+        made = functools.cache(lambda sample: self._experiment(sample, opset))
+        bases = [each for sample in right for each in (variations.with_both_signs(sample), sample)]
+        bases += variations.simpler(bases[0])
+        for name, value in variations.attribute_settings(right[0], self._seeds[right[0].operator]):
+            pairs = ((made(sample), variations.with_attribute(sample, name, value)) for sample in bases)
+            telling = (
+                changed
+                for before, changed in pairs
+                if before and (after := made(changed)) and not before[0].judge(after[0].expected).is_right
+            )
+            yield next(telling, variations.with_attribute(right[0], name, value))
+
     def begin(self, opsets: Sequence[int], also: Iterable[str]) -> Evidence:
         """Finds the opset at which most works, and what holds of all operators."""
         telling = [self._seeds[name][0] for name in _TELLING.split()]
@@ -126,11 +142,13 @@ class Survey:
             for failed in those(lambda each: not each.is_right)[:_FAILURES_TO_SIMPLIFY]
             for s in variations.simpler(failed)
         ]
-        more += [*variations.of_attributes(plain, self._seeds[name]), *variations.simpler(fullest)]
+        more += [*self._of_attributes(right, opset), *variations.simpler(fullest)]
+        more += itertools.islice((each for s in right for each in variations.of_lengths(s)), 2)
         more += [*variations.of_constness(fullest), *variations.of_broadcasting(plain)]
         more += [*variations.of_magnitudes(plain, dice), *variations.of_ranks(plain)]
         if not evidence.static_shapes:
             more += variations.of_dynamic_axes(next((s for s in right if 0 not in s.constants), plain))
+            more += variations.of_stretched_axes(plain)
         more += variations.of_types(plain, dice)
         if len(fullest.inputs) > len(plain.inputs):
             more += variations.of_types(fullest, dice)

@@ -36,7 +36,7 @@ def _with_inputs(sample: Sample, arrays: Mapping[int, np.ndarray | None]) -> Sam
     return _changed(sample, inputs=tuple(None if x is None else np.asarray(x, order="C") for x in inputs))
 
 
-def _with_attribute(sample: Sample, name: str, value: Any) -> Sample:
+def with_attribute(sample: Sample, name: str, value: Any) -> Sample:
     attribute = ir.convenience.convert_attribute(name, value, sample.schema.attribute_types[name])
     return _changed(sample, attributes={**sample.attributes, name: attribute})
 
@@ -57,8 +57,8 @@ def simpler(sample: Sample) -> Iterator[Sample]:
         yield _changed(sample, outputs=(True,))
 
 
-def of_attributes(sample: Sample, others: Sequence[Sample]) -> Iterator[Sample]:
-    """Each value that a flag or an axis can have, and those of the operator's other samples."""
+def attribute_settings(sample: Sample, others: Sequence[Sample]) -> Iterator[tuple[str, Any]]:
+    """Each other value that a flag or an axis can have, and those of the operator's other samples."""
     for name, type_ in sample.schema.attribute_types.items():
         default = sample.schema.defaults.get(name)
         seen = [other.attributes[name].value for other in others if name in other.attributes]
@@ -74,7 +74,23 @@ def of_attributes(sample: Sample, others: Sequence[Sample]) -> Iterator[Sample]:
         elif type_ == ir.AttributeType.INT:
             is_flag = default in (0, 1) and {*seen} <= {0, 1} and "type" not in name
             values = [0, 1, -1] if "axis" in name else [0, 1] if is_flag else seen[:2]
-        yield from (_with_attribute(sample, name, value) for value in dict.fromkeys(values) if value != own)
+        yield from ((name, value) for value in dict.fromkeys(values) if value != own)
+
+
+def with_both_signs(sample: Sample) -> Sample:
+    x = _present(sample)[0]
+    is_one_sided = x.dtype.kind == "f" and not (x < 0).any()
+    return _with_inputs(sample, {0: x * _every_other(np.ones_like(x), -1)}) if is_one_sided else sample
+
+
+def of_lengths(sample: Sample) -> Iterator[Sample]:
+    """Sequences that end before their axis does."""
+    for index, formal in enumerate(sample.schema.inputs):
+        if formal.name == "sequence_lens" and formal.optional and not sample.attributes.get("layout"):
+            steps, batch = _present(sample)[0].shape[:2]
+            padded = _changed(sample, inputs=sample.inputs + (None,) * (index + 1 - len(sample.inputs)))
+            if steps > 1:
+                yield _with_inputs(padded, {index: np.resize(np.array([1, steps], np.int32), batch)})
 
 
 def of_constness(sample: Sample) -> Iterator[Sample]:
@@ -137,7 +153,7 @@ def _to_each_type(cast: Sample) -> Iterator[Sample]:
     is_rare, is_large = x.dtype.name in _RARE_TYPES, x.dtype.itemsize > 1 and np.abs(x).max() > 2**11
     for name in ("float32 int32 int64 bool" if is_rare or is_large else f"{TYPES} {_RARE_TYPES}").split():
         if name not in _RARE_TYPES or x.dtype.name in ("float32", "int32", "int64"):
-            yield _with_attribute(cast, "to", int(ir.DataType.from_numpy(np.dtype(name))))
+            yield with_attribute(cast, "to", int(ir.DataType.from_numpy(np.dtype(name))))
 
 
 def of_magnitudes(sample: Sample, dice: np.random.Generator) -> Iterator[Sample]:
@@ -170,7 +186,7 @@ def of_ranks(sample: Sample) -> Iterator[Sample]:
             continue
         changed = _with_inputs(sample, arrays)
         if sample.operator == "Transpose" and rank:
-            changed = _with_attribute(changed, "perm", np.roll(range(rank), 1).tolist())
+            changed = with_attribute(changed, "perm", np.roll(range(rank), 1).tolist())
         yield _with_inputs(changed, {1: np.array([-1])}) if sample.operator == "Reshape" else changed
 
 
@@ -185,6 +201,16 @@ def of_broadcasting(sample: Sample) -> Iterator[Sample]:
     for a, b in pairs if sample.operator == "PRelu" else pairs[:2] + both_ways:
         changed = _with_inputs(sample, full | {0: a, max(arrays): b})
         yield from (replace(changed, constants=frozenset(fixed)) for fixed in ([], [max(arrays)]))
+
+
+def of_stretched_axes(sample: Sample) -> Iterator[Sample]:
+    """A dynamic axis of 1 that has to be broadcast."""
+    arrays = _present(sample)
+    if sample.operator in (*operators.BROADCASTING, "MatMul", "Expand") and len(arrays) > 1:
+        others = {index: np.stack([y, np.flip(y)]) for index, y in arrays.items()}
+        others = {1: np.insert(arrays[1], 0, 2)} if sample.operator == "Expand" else others
+        changed = _with_inputs(sample, others | {0: arrays[0][None]})
+        yield replace(changed, constants=sample.constants - {0}, dynamic=frozenset({(0, 0)}))
 
 
 def of_dynamic_axes(sample: Sample) -> Iterator[Sample]:

@@ -6,6 +6,7 @@ The public properties are the language: their hints check a condition, and their
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ from passes.targets.conditions import Undecided
 TypeName = NewType("TypeName", str)
 
 _RECURRENCES = operators.names("RNN GRU LSTM Loop Scan")
+_STRETCHING = operators.BROADCASTING | operators.names("PRelu MatMul Gemm Expand")
 _LISTS = (ir.AttributeType.INTS, ir.AttributeType.FLOATS, ir.AttributeType.STRINGS)
 
 
@@ -362,6 +364,20 @@ class NodeScope:
             any(static_dims(value) is None for value in pair) and any(map(_is_filled_constant, pair))
             for pair in zip(*(branch.outputs for branch in branches), strict=False)
         )
+
+    @property
+    def broadcasts_dynamic_axis(self) -> bool:
+        """Whether an input has a dynamic axis that is stretched if it turns out to be 1."""
+        if self.operator not in _STRETCHING or all(x.static for x in self.inputs):
+            return False
+        shapes = [x.shape[::-1] for x in self.inputs]
+        if self.operator in ("Expand", "Gemm"):
+            stretched, result = shapes[2:] if self.operator == "Gemm" else shapes[:1], self.outputs[0].shape
+            pairs = (pair for shape in stretched for pair in zip(shape, result[::-1], strict=False))
+            return any(size not in (1, wanted) for size, wanted in pairs)
+        if self.operator == "MatMul":
+            shapes = [shape[2:] for shape in shapes]
+        return any(len(set(sizes) - {1}) > 1 for sizes in itertools.zip_longest(*shapes, fillvalue=1))
 
     @property
     def broadcasts_a_letter(self) -> bool:

@@ -104,10 +104,7 @@ operators:
   Add: &broadcasting
     faults:
       - &unprovable_broadcast
-        when: >-
-          any(not x.static for x in inputs) and any(
-          any(size != 1 and size != result for size, result in zip(x.shape[::-1], outputs[0].shape[::-1]))
-          for x in inputs)
+        when: broadcasts_dynamic_axis
         reason: a dynamic axis broadcasts only with itself or with 1
         remedy: fix-axes
   Sub: *broadcasting
@@ -200,9 +197,7 @@ operators:
         reason: TVM 0.25 ignores allowzero, and 0.27 then loses the result's shape
   Expand:
     faults:
-      - when: >-
-          not input.static and any(
-          size != 1 and size != result for size, result in zip(input.shape[::-1], output.shape[::-1]))
+      - when: broadcasts_dynamic_axis
         reason: a dynamic axis is never repeated, even when its size is 1
       - when: 0 in output.shape
         reason: an axis cannot be expanded to size 0
@@ -373,17 +368,13 @@ operators:
   MatMul:
     types: [float32, float64, int32, int64]
     faults:
-      - when: any(a != b and a != 1 and b != 1 for a, b in zip(A.shape[-3::-1], B.shape[-3::-1]))
-        reason: a dynamic axis broadcasts only with itself or with 1
-        remedy: fix-axes
+      - *unprovable_broadcast
   Gemm:
     types: *wide_floats
     faults:
       - when: A.rank != 2 or B.rank != 2
         reason: both operands must be matrices
-      - when: C and any(size != 1 and size != result for size, result in zip(C.shape[::-1], Y.shape[::-1]))
-        reason: a dynamic axis broadcasts only with itself or with 1
-        remedy: fix-axes
+      - *unprovable_broadcast
   Einsum: {types: *wide_floats}
   MatMulInteger:
     types: [int8, uint8, int32]

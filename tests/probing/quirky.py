@@ -25,11 +25,20 @@ def run(path, feeds):
     for node in model.graph.node:
         if node.op_type == "LeakyRelu":
             del node.attribute[:]
+        if node.op_type == "ReduceL1":  # It shows only without axes.
+            for each in node.attribute:
+                each.i *= each.name != "noop_with_empty_axes"
+    if "Sub" in found and len({len(x) for x in feeds.values() if x.ndim > 2}) > 1 and _has_named_axes(model):
+        raise RuntimeError
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     outputs = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
     wraps = "Add" in found
     return [x.astype(np.int32).astype(x.dtype) if wraps and x.dtype == np.int64 else x for x in outputs]
+
+
+def _has_named_axes(model):
+    return any(dim.dim_param for value in model.graph.input for dim in value.type.tensor_type.shape.dim)
 
 
 def _count_the_call():

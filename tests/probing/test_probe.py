@@ -16,7 +16,7 @@ import passes
 from passes.consumers.client import Consumer
 from tests.support import assert_same, operators, parse, run_cpu
 
-OPERATORS = "Abs,Add,Clip,Div,HardSigmoid,LeakyRelu,Max,Min,Mul,Relu,Reshape,Softsign,Sub,Tan"
+OPERATORS = "Abs,Add,Clip,Div,HardSigmoid,LeakyRelu,Max,Min,Mul,ReduceL1,Relu,Reshape,Softsign,Sub,Tan"
 
 
 def probe(folder, **environment):
@@ -65,6 +65,20 @@ def test_a_hang_rules_out_its_form_alone(probed):
     assert [len(n.inputs[0].shape) == 5 for n in converted("2,1,2,1,2").graph if n.op_type == "Tan"] == [
         False
     ]
+
+
+def test_an_attribute_is_tried_where_it_changes_the_result(probed):
+    model = parse("g (float[2,3] x) => (float[2,3] y) { y = ReduceL1<noop_with_empty_axes = 1>(x) }")
+    assert operators(passes.run(model, probed[0] / "quirky.yaml").model) == ["Abs"]
+
+
+def test_a_dynamic_axis_that_does_not_broadcast_is_found(probed):
+    def convert(other):
+        text = f"g (float[n,3] a, float[{other},3] b) => (float[?,3] y) {{ y = Sub(a, b) }}"
+        return passes.run(parse(text), probed[0] / "quirky.yaml").model
+
+    assert operators(convert("n")) == ["Sub"]
+    assert "Sub" not in operators(convert("m"))
 
 
 def test_an_int64_that_may_wrap_is_refused_and_one_that_cannot_is_not(probed):
