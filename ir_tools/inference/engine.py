@@ -306,7 +306,7 @@ def matches(array: np.ndarray, value: ir.Value) -> bool:
 
 @contextlib.contextmanager
 def keeping_declared_outputs(graph: ir.Graph) -> Iterator[None]:
-    """Afterwards, outputs have their declared axis names and sizes again where inference found no number."""
+    """Afterwards, outputs have their declared axis names again where inference found no number."""
     declared = [value.shape for value in graph.outputs]
     try:
         yield
@@ -319,11 +319,9 @@ def keeping_declared_outputs(graph: ir.Graph) -> Iterator[None]:
 
 
 def _output_dim(declared: int | ir.SymbolicDim, inferred: int | ir.SymbolicDim) -> int | ir.SymbolicDim:
-    if isinstance(inferred, int):
-        return inferred
-    if isinstance(declared, int):
-        return declared if declared >= 0 and inferred.value is None else inferred
-    return declared if declared.value else inferred
+    """A declared number is often the exporter's example, and a consumer may fold a Shape by it."""
+    is_named = isinstance(declared, ir.SymbolicDim) and declared.value
+    return declared if is_named and not isinstance(inferred, int) else inferred
 
 
 def infer_model(model: ir.Model) -> Inference:

@@ -78,7 +78,10 @@ def _lookup(table: Dims, indices: Dims, scales: Dims, *_: Any, **attributes: Any
     axis, along = (attributes[name] % len(table) for name in ("gather_axis", "quantize_axis"))
     sizes: list[Any] = list(table)
     length, blocks, block = sizes[along], scales[along], attributes["block_size"]
-    if isinstance(length, int) and block and -(-length // block) != blocks:
+    is_packed = attributes["bits"] == 2 or (
+        isinstance(length, int) and block and -(-length // block) != blocks
+    )
+    if isinstance(length, int) and is_packed:
         sizes[along] = length * 8 // attributes["bits"]
     elif attributes["bits"] != 8 and blocks == 1:
         sizes[along] = None

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from ir_tools import operators
+from ir_tools.dtypes import FLOAT32_TINY
 from passes.fuzzing.case import all_nodes
 
 # By the size of the float type, in bytes.
@@ -94,6 +95,9 @@ def is_defined_on(
     floats = [array for array in operands if array.dtype.kind == "f"]
     if any(np.isnan(array).any() for array in floats):
         return False
+    if node.op_type == "Cast" and floats and results[0].dtype.kind == "b":
+        # A runtime may flush a subnormal number, which a nudge of either sign leaves true.
+        return not np.any((floats[0] != 0) & (np.abs(floats[0]) < np.float32(FLOAT32_TINY)))
     if node.op_type == "Cast" and floats and results[0].dtype.kind in "iu":
         limits = np.iinfo(results[0].dtype)
         return bool(np.all((floats[0] > limits.min) & (floats[0] < limits.max)))

@@ -37,7 +37,8 @@ def generate(
                 raise Rejected
         except Rejected:
             draft.nodes, draft.tensors = nodes, tensors
-    exposed = frozenset(name for node in draft.nodes for name in node.output if draft.chance(0.15))
+    drawn = (name for node in draft.nodes for name in node.output if draft.chance(0.15))
+    exposed = frozenset(name for name in drawn if draft.tensors[name].origin != "hidden")
     sizes = draft.inner_sizes or (BATCH, OTHER_BATCH)
     return Case(draft.opset, draft.nodes, draft.tensors, exposed, sizes, declares_ranges=draft.chance(0.9))
 

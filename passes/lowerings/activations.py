@@ -6,8 +6,10 @@ import math
 
 import numpy as np
 
+from ir_tools.dtypes import FLOAT32
 from ir_tools.needs import Need
 from passes.declined import require
+from passes.lowerings import integers
 from passes.lowerings.elementary import log1p_series
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
@@ -123,7 +125,8 @@ def thresholded_relu(op: Builder, x: Expr, *, alpha: float) -> Expr:
 
 @lowering("Shrink")
 def shrink(op: Builder, x: Expr, *, bias: float, lambd: float) -> Expr:
-    require(x.is_float or (bias == int(bias) and lambd == int(lambd)), "its bias or threshold is a fraction")
+    if not x.is_float and (bias % 1 or lambd % 1):
+        return op.again(integers.held_in(x, FLOAT32))[0].cast(x.dtype)
     return op.Where(x < -lambd, x + bias, op.Where(x > lambd, x - bias, 0))
 
 

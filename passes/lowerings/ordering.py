@@ -11,6 +11,7 @@ from passes.declined import require
 from passes.lowerings.layout import pad_axis
 from passes.lowerings.reductions import extremes
 from passes.lowerings.searching import count_leading
+from passes.obstacle import Code
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import Expr
 from passes.rewriting.rule import lowering
@@ -111,6 +112,38 @@ def _best(x: Expr, count: int, largest: int) -> list[Expr]:
     """The values along the last axis, and their int32 positions."""
     values, places = x.op.emit("TopK", [x, [count]], {"axis": x.rank - 1, "largest": largest}, outputs=2)
     return [values, places.cast(INT32, exact=True)]
+
+
+@lowering("TopK")
+def top_k_from_values_alone(
+    op: Builder, x: Expr, k: Expr, *, axis: int, largest: int, sorted: int
+) -> list[Expr] | None:
+    """For a consumer whose own TopK orders ties at will. Keys that hold the positions have no ties."""
+    count = int(k.item())
+    if not op.wants(1) or op.objection.code != Code.TARGET_FAULT or not 0 < count**2 < 2**31:
+        return None
+
+    def ordered(keys: Expr, largest: int = 0) -> Expr:
+        return op.emit("TopK", [keys, [count]], {"axis": 1, "largest": largest}, outputs=2)[0]
+
+    def beats(a: Expr, b: Expr) -> Expr:
+        return a > b if largest else a < b
+
+    moved = x.move_axis(axis, -1)
+    rows = op.Flatten(moved, axis=x.rank - 1)
+    best, places = ordered(rows, largest), op.iota(rows.dim(1), INT32)
+    edge, length = best.slice(1, count - 1), op.vector([rows.dim(1)]).cast(INT32, exact=True)
+    keys = ordered(
+        op.Where(beats(rows, edge), places - length, op.Where(rows.equals(edge), places, length - 1))
+    )
+    chosen = op.Where(keys < 0, keys + length, keys)
+    values, flat = op.GatherElements(rows, chosen, axis=1), best.reshape(-1)
+    starts = (op.iota(rows.dim(0), INT32) * count).along(0, 2)
+    ranks = count_leading(op, count, 2, lambda at: beats(flat.take(at + starts), values))
+    order = op.Mod(ordered(ranks * count + np.arange(count)).assume(0, count * (count + 1)), count)
+    positions = op.GatherElements(chosen, order, axis=1).reshape(*moved.dims(0, -1), count)
+    indices = positions.move_axis(-1, axis).cast(INT64, exact=True)
+    return [op.GatherElements(x, indices, axis=axis), indices]
 
 
 @lowering("TopK")

@@ -380,6 +380,17 @@ class NodeScope:
         return any(len(set(sizes) - {1}) > 1 for sizes in itertools.zip_longest(*shapes, fillvalue=1))
 
     @property
+    def broadcasts_its_scale(self) -> bool:
+        """Whether the node is a layer normalization whose scale or bias is not just the normalized axes,
+        after any axes of 1.
+        """
+        if self.operator not in ("LayerNormalization", "RMSNormalization"):
+            return False
+        data, *parameters = (x.shape for x in self.inputs)
+        normalized = _without_leading_ones(data[self._attributes["axis"] :])
+        return any(_without_leading_ones(shape) != normalized for shape in parameters)
+
+    @property
     def broadcasts_a_letter(self) -> bool:
         """Whether the node is an Einsum in which a letter stands for an axis of 1 and for a longer one."""
         terms = self._node.attributes.get_string("equation", "").replace(" ", "").split("->")[0].split(",")
@@ -416,6 +427,10 @@ class NodeScope:
             return self._limits[name]
         is_list = schema is not None and schema.attribute_types.get(name) in _LISTS
         return self._attributes.get(name, [] if is_list else None)
+
+
+def _without_leading_ones(shape: list[Any]) -> list[Any]:
+    return list(itertools.dropwhile(lambda size: size == 1, shape))
 
 
 def _is_filled_constant(value: ir.Value) -> bool:

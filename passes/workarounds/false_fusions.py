@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from ir_tools.graphs import all_nodes
+from ir_tools.graphs import all_nodes, producer
 from ir_tools.ranges.sizes import SizeBounds
+from ir_tools.symbolic import dims_of
 from passes.rewriting.rewriter import Rewriter
 from passes.targets.hazards import FalseFusions
 from passes.workarounds.base import Hazard
@@ -18,7 +19,7 @@ from passes.workarounds.writer import Writer
 def false_fusions(graph: ir.Graph, settings: FalseFusions, sizes: SizeBounds) -> Iterator[Hazard]:
     for node in all_nodes(graph):
         for value in dict.fromkeys(filter(None, node.inputs)):
-            source = producer.op_type if (producer := value.producer()) is not None else ""
+            source = maker.op_type if (maker := value.producer()) is not None else ""
             if node.op_type in settings.pairs.get(source, ()) or (
                 node.op_type in settings.broadcasting_pairs.get(source, ()) and _is_no_plain_term(value, node)
             ):
@@ -26,13 +27,19 @@ def false_fusions(graph: ir.Graph, settings: FalseFusions, sizes: SizeBounds) ->
 
 
 def _is_no_plain_term(value: ir.Value, reader: ir.Node) -> bool:
-    """Fusing would lose its broadcast, or an output."""
+    """Fusing would lose its broadcast or an output, or take the other operand for one number a channel."""
     shape = value.shape
-    return (
+    if (
         value.is_graph_output()
         or shape is None
         or shape.has_unknown_dim()
         or shape != reader.outputs[0].shape
+    ):
+        return True
+    channels = 1 - len(shape) if producer(value, "Conv", "ConvTranspose") else -1
+    others = (dims_of(other) or () for other in reader.inputs if other and other.shape != shape)
+    return any(
+        size != 1 and axis != channels for dims in others for axis, size in enumerate(dims, -len(dims))
     )
 
 

@@ -1,4 +1,5 @@
 # What a probe found, corrected where it met a fault's symptom and not its cause, or missed the fault.
+# The importer is in torch-mlir's lib/Conversion/TorchOnnxToTorch.
 extends: probed/iree.yaml
 name: iree
 description: IREE 3.14, through iree-import-onnx and the llvm-cpu backend.
@@ -7,8 +8,27 @@ stops_at_empty: true
 faults:
   - when: operator != 'Cast' and any(x.dtype == 'float16' for x in operands)
     reason: float16 is rounded after every step, within sums too, where ONNX Runtime stays in float32
-  - when: operator == 'Resize' and inputs[0].shape[:2] != outputs[0].shape[:2]
-    reason: only the axes after the first two can be resized
+  - when: broadcasts_dynamic_axis
+    reason: a dynamic axis is taken never to broadcast, so one of size 1 is read beyond its end
+    remedy: fix-axes
+  - when: >-
+      operator == 'Resize'
+      and (inputs[0].shape[:2] != outputs[0].shape[:2] or inputs[0].rank > 4 or inputs[0].kind == 'int')
+    reason: only floats can be resized, along one or two axes after the first two
+  - when: operator in ['GlobalAveragePool', 'GlobalMaxPool', 'GlobalLpPool'] and inputs[0].rank > 5
+    reason: at most three spatial axes are implemented
+  - when: operator in ['Sum', 'Mean', 'Max', 'Min'] and len(inputs) > 2
+    reason: the steps between more than two operands get the wrong shape
+  - when: operator in ['Sin', 'Cos', 'Tan'] and max(-inputs[0].min, inputs[0].max) > 1024
+    reason: a large angle is not reduced exactly
+  - when: operator in ['Sinh', 'Asinh', 'Atanh'] and 'relative' in outputs[0].needs
+    reason: it goes through an exponential or a logarithm, which loses the digits of a small result
+  - when: operator == 'Acosh' and inputs[0].max > 1e18
+    reason: the square of its operand overflows
+  - when: operator == 'Clip' and inputs[0].dtype == 'uint8'
+    reason: the bounds are read as signed
+  - when: operator == 'MatMulInteger' and len(inputs) < 3
+    reason: without zero points, the bytes are read as signed
 
 operators:
   Gather:
@@ -18,8 +38,6 @@ operators:
           output.static and not (indices.static
           and data.least_shape[:axis] + data.least_shape[axis:][1:] == data.most_shape[:axis] + data.most_shape[axis:][1:])
         reason: the result's type must not know more of its shape than the operands' do
-      - when: output.is_output and model_has_data_sizes and not indices.static
-        reason: the output may be declared with a fixed size, where the indices have one that depends on the data
   Pow:
     types: {T: &floats [float16, float32], T1: *floats}
     faults:
@@ -52,11 +70,18 @@ operators:
     faults:
       - when: "pads[:len(pads) // 2] != pads[len(pads) // 2:]"
         reason: uneven padding does not always compile
+      - &same_padding
+        when: auto_pad in ['SAME_UPPER', 'SAME_LOWER'] and X.least_shape[2:] != X.most_shape[2:]
+        reason: the padding is worked out as if a dynamic axis had the size -1
+      - when: ceil_mode and count_include_pad
+        reason: a window that overhangs the padding is divided by its full size
   ConvTranspose:
     types: *floats
     faults:
       - when: "group != 1 or auto_pad != 'NOTSET' or pads[:len(pads) // 2] != pads[len(pads) // 2:]"
         reason: groups and uneven padding do not always compile
+      - when: len(output_shape) > 0
+        reason: an output shape can only add to the result, and only of a fixed size
   Conv:
     types: *floats
     faults:
@@ -67,10 +92,11 @@ operators:
       - when: model_has_data_sizes and not X.static
         reason: the number of workgroups cannot be computed from a size that depends on the data
   MaxPool:
-    types: [float16, float32, int8]
+    types: *floats # Integers are padded with zeros.
     faults:
-      - when: storage_order != 0
-        reason: indices by columns are not implemented
+      - when: Indices or storage_order
+        reason: indices count within one padded plane, and not through the tensor
+      - *same_padding
       - when: "not X.static and pads[:len(pads) // 2] != pads[len(pads) // 2:]"
         reason: uneven padding of a dynamic axis does not compile
   Equal:
@@ -102,6 +128,37 @@ operators:
         reason: the other reductions are not implemented
       - when: not indices.static
         reason: it would need a stack of unbounded size
+  ArgMax: &position
+    types: [float16, float32, int8, int32, int64, uint8]
+    faults:
+      - when: select_last_index and data.least_shape[axis] != data.most_shape[axis]
+        reason: the last index is counted from the end of a dynamic axis as if that had the size -1
+  ArgMin: *position
+  CumSum:
+    types: {T: [float16, float32, int32, int64], T2: [int32, int64]}
+    constant: [axis]
+    faults:
+      - when: exclusive and x.kind == 'float'
+        reason: it takes each element off the inclusive sum again, which cancels
+  Einsum:
+    types: [float16, float32, int32, int64]
+    faults:
+      - when: "'->' not in equation or not all(x.static for x in inputs)"
+        reason: without an arrow the result is taken for a scalar, and a dynamic axis does not broadcast
+  NonMaxSuppression:
+    faults:
+      - when: scores.shape[:2] != [1, 1] or not boxes.static
+        reason: only one image and one class are implemented, with a fixed number of boxes
+      - when: score_threshold and not scores.min > score_threshold.max
+        reason: the score threshold is not implemented, and a lower score ends the run
+  RNN:
+    types: *floats
+    faults:
+      - when: >-
+          initial_h or sequence_lens or clip != None or direction != 'forward' or not X.static
+          or any(name not in ['Tanh', 'Relu', 'Sigmoid'] for name in activations)
+        reason: only the plain forward form of a fixed size is implemented, with three activations
+  Det: false # It does not pivot, so a zero on the diagonal gives NaN.
   CenterCropPad: false # It is wrong on a dynamic axis.
   GridSample: false # It reads outside the image.
   LpNormalization: false # It gives NaN for zeros.

@@ -11,6 +11,19 @@ default_editions: ["5"]
 faults:
   - when: operator in ['Sin', 'Cos', 'Tan'] and max(-inputs[0].min, inputs[0].max) > 1e6
     reason: a large angle is not reduced exactly, and gives any number
+  - when: operator in ['Sum', 'Mean', 'Max', 'Min'] and len(inputs) > 2
+    reason: more than two operands do not always broadcast
+  - when: operator in ['GlobalAveragePool', 'GlobalMaxPool'] and inputs[0].rank > 5
+    reason: at most three spatial axes are implemented
+  - when: >-
+      operator in ['LayerNormalization', 'InstanceNormalization']
+      and inputs[0].producer not in ['Add', 'Conv', 'ConvTranspose', 'Gemm', 'MatMul', 'Reshape', 'Transpose']
+    reason: it takes the variance in one pass, which loses the digits of raw data that is far from zero
+  - when: >-
+      operator == 'Cast' and inputs[0].kind == 'int' and any(
+      outputs[0].dtype == name and (inputs[0].min < low or inputs[0].max > high) for name, low, high in
+      [['int8', -128, 127], ['uint8', 0, 255], ['int16', -32768, 32767], ['uint16', 0, 65535]])
+    reason: an integer that does not fit saturates, where it should wrap
 
 hazards:
   # The patterns are in onnx_graph_simplifier.cpp. One that reads its input twice does not check that it is one tensor.
@@ -30,6 +43,9 @@ hazards:
       ReduceMean: [Sub]
       Softmax: [MatMul] # Its fused attention takes no flattened rows.
     broadcasting_pairs: {Conv: [Add], MatMul: [Add]}
+  misread-defaults:
+    reason: a Resize does not load without its mode
+    written: {Resize: [mode]}
 
 operators:
   Clip:
@@ -65,3 +81,42 @@ operators:
       - when: upper and input.shape[-2] > input.shape[-1]
         reason: the rows below a tall matrix's diagonal are not cleared
   Hardmax: false # It picks nothing among very low scores.
+  Einsum: false # It fails without an arrow, and crashes on some sums.
+  Resize:
+    types: {T1: [float16, float32], T2: [float32]}
+    constant: [roi, sizes]
+    faults:
+      - when: X.rank != 4 or X.shape[:2] != Y.shape[:2] or len(axes) > 0
+        reason: only the last two of four axes can be resized
+      - when: keep_aspect_ratio_policy != 'stretch' or coordinate_transformation_mode == 'tf_crop_and_resize'
+        reason: it neither crops nor keeps the aspect ratio
+  LayerNormalization:
+    types: {T: [float32, float64], U: [float32]}
+    faults:
+      - when: broadcasts_its_scale or any(x.rank != len(X.shape[axis:]) for x in inputs[1:]) or stash_type != 1
+        reason: the scale and the bias must have just the normalized axes, and only float32 statistics were tried
+  IsInf:
+    types: {T1: [float16, float32, float64]}
+    faults:
+      - when: X.rank < 1 or not (detect_negative or detect_positive)
+        reason: it fails on a scalar, and where it looks for nothing
+  RNN:
+    types: [float16, float32]
+    faults:
+      - when: initial_h or sequence_lens or any(name not in ['Tanh', 'Relu', 'Sigmoid'] for name in activations)
+        reason: it has three activations, and was not seen to work with a first state or lengths
+  PRelu:
+    types: [float16, float32]
+    faults:
+      - when: X.rank > 2 and slope.rank == 1 and slope.size > 1
+        reason: a vector of slopes may be laid along the channels, and not along the last axis
+  ReduceL1: &of_mapped_terms
+    types: [float16, float32, float64, int32, int64]
+    faults:
+      - &no_axes
+        when: noop_with_empty_axes and not axes.value
+        reason: with no axis to reduce, the input comes out as it is
+  ReduceSumSquare: *of_mapped_terms
+  ReduceL2:
+    types: [float16, float32, float64]
+    faults: [*no_axes]

@@ -1,4 +1,5 @@
 # What a probe found, corrected where it met a fault's symptom and not its cause, or missed the fault.
+# The importer is in OpenVINO's src/frontends/onnx/frontend/src/op.
 extends: probed/openvino.yaml
 name: openvino
 description: OpenVINO 2026.5 on the CPU, with its inference precision set to f32.
@@ -6,6 +7,20 @@ description: OpenVINO 2026.5 on the CPU, with its inference precision set to f32
 faults:
   - when: operator == 'Resize' and inputs[0].rank > 3 and inputs[0].shape[:2] != outputs[0].shape[:2]
     reason: only the axes after the first two can be resized
+  - when: operator == 'Resize' and inputs[0].kind == 'int'
+    reason: integers are interpolated as floats, and rounded otherwise
+  - when: operator in ['Identity', 'Cast', 'Concat'] and any(x.constant and x.size == 0 for x in inputs)
+    reason: an empty constant is read as a scalar
+  - when: operator in ['Softplus', 'Erf'] and 'relative' in outputs[0].needs
+    reason: it is an approximation that loses the digits of a small result
+  - when: >-
+      operator in ['MatMulInteger', 'ConvInteger'] and max(-outputs[0].min, outputs[0].max) > 16777216
+      and 'whole' in outputs[0].needs
+    reason: integers are summed as float32
+
+hazards:
+  inclusive-overlap:
+    reason: it suppresses a box whose overlap equals the threshold
 
 operators:
   Gemm:
@@ -19,6 +34,10 @@ operators:
       - when: any(x.kind == 'int' and max(-x.min, x.max) > 16777216 for x in operands)
         reason: integers are divided as float32
         remedy: declare-range
+      - when: A.kind == 'int' and A.producer in ['ReduceSum', 'ReduceMax', 'ReduceMin', 'ReduceProd', 'MatMul']
+        reason: it is fused into the node before it, where the quotient is rounded and not truncated
+      - when: C.kind == 'float' and 'last_bit' in C.needs
+        reason: it multiplies by a reciprocal and misses an exact result, which a later rounding or threshold shows
   DFT:
     types: *floats
     faults:
@@ -54,6 +73,13 @@ operators:
     faults:
       - when: ceil_mode
         reason: it keeps a last window that starts in the padding
+      - when: Indices and storage_order
+        reason: indices by columns are transposed, and not counted otherwise
+  LpPool:
+    types: *floats
+    faults:
+      - when: ceil_mode
+        reason: a window that overhangs the data is scaled up to its full size
   GroupNormalization:
     types: *floats
     faults:
@@ -73,6 +99,10 @@ operators:
         remedy: declare-range
       - when: to == 9 and input.nan
         reason: a NaN becomes false
+      - when: >-
+          to == 10 and input.kind == 'float' and not output.is_output
+          and all(reader == 'Cast' for reader in output.consumers)
+        reason: a trip through float16 is left out, with its rounding
   Split:
     types: [bool, float16, float32, int8, int16, int32, int64, uint8]
     faults:
@@ -84,3 +114,79 @@ operators:
     faults:
       - when: mode != 'DCR' or 0 in input.least_shape[2:]
         reason: the mode is ignored, and an empty image is refused
+  TopK:
+    types: [float16, float32, int8, int16, int32, int64, uint8]
+    faults:
+      - when: len(Indices.readers) > 0
+        reason: equal elements come in any order
+      - when: not sorted
+        reason: the unsorted form has another order than ONNX Runtime's
+      - *wide
+  Hardmax: false # It picks any of several equal maxima.
+  Shrink: false # It multiplies by masks, which turns an infinity into NaN.
+  ThresholdedRelu:
+    types: *floats
+    faults:
+      - when: X.min < -1e39 or X.nan
+        reason: it multiplies by a mask, which turns minus infinity into NaN
+  BitShift:
+    types: [uint8]
+    faults:
+      - when: direction == 'LEFT' or X.rank < 1
+        reason: it is a product that saturates, and fails on a scalar
+  LayerNormalization:
+    types: {T: *floats, U: [float32]}
+    faults:
+      - when: broadcasts_its_scale or stash_type != 1
+        reason: the scale and the bias are reshaped to the normalized axes, and only float32 statistics were tried
+  QuantizeLinear:
+    types: {T1: [float32], T2: [float32], T3: [int8, int16, uint8]}
+    faults:
+      - when: precision or output_dtype or block_size or x.rank < 2 and not y_zero_point.constant
+        reason: only the form with one scale, or one for each channel, is right
+      # A calibrated scale meets no exact tie, and keeps the runtime's 8-bit kernels.
+      - when: any(zero % 2 for zero in y_zero_point.value) and any(s * 1024 % 1 == 0 for s in y_scale.value)
+        reason: it rounds after adding the zero point, which sends ties the other way if that is odd
+  NonMaxSuppression:
+    constant: [iou_threshold]
+    faults:
+      - when: not iou_threshold or boxes.least_shape[1:] != boxes.most_shape[1:]
+        reason: it needs a threshold, and a fixed number of boxes
+  RNN:
+    types: *floats
+    faults:
+      - when: initial_h or sequence_lens or any(name not in ['Tanh', 'Relu', 'Sigmoid'] for name in activations)
+        reason: it has three activations, and was not seen to work with a first state or lengths
+  ReduceSum:
+    types: &numbers [float16, float32, int32, int64]
+    faults:
+      - &as_floats
+        when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [data, reduced])
+        reason: integers are reduced as float32
+        remedy: declare-range
+      - &taken_for_normalization
+        when: >-
+          not keepdims and data.producer in ['Exp', 'Pow', 'Mul'] and reduced.rank > 0
+          and reduced.shape == data.shape[1:] and axes.value != [0]
+        reason: it may be fused into a Softmax or a normalization, as if it kept its axis
+  ReduceMean:
+    types: *floats
+    faults: [*taken_for_normalization]
+  ReduceL1: &of_mapped_terms
+    types: *numbers
+    faults:
+      - *as_floats
+      - &no_axes
+        when: noop_with_empty_axes and not axes.value
+        reason: with no axis to reduce, the input comes out as it is
+  ReduceSumSquare: *of_mapped_terms
+  ReduceL2:
+    types: *floats
+    faults: [*no_axes]
+  ReduceMin:
+    types: [bool, float16, float32, int8, int32, int64, uint8]
+    faults:
+      - *as_floats
+      - when: data.max > 1e39
+        reason: infinity comes out as the highest finite value
+  Round: {types: *floats} # What the probe saw was the Div before it.

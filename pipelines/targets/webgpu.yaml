@@ -223,8 +223,13 @@ operators:
   # Reductions
   ReduceSum: &reduction {types: *numbers}
   ReduceProd: *reduction
-  ReduceL1: *reduction
-  ReduceSumSquare: *reduction
+  ReduceL1: &of_mapped_terms
+    types: *numbers
+    faults:
+      - &no_axes
+        when: noop_with_empty_axes and not axes.value
+        reason: with no axis to reduce, the input comes out as it is
+  ReduceSumSquare: *of_mapped_terms
   ReduceMax: &extreme_of_axis
     types: *numbers
     faults: [*nan]
@@ -232,13 +237,14 @@ operators:
   ReduceMean:
     types: *numbers
     faults: [*through_floats, *inexact]
-  ReduceL2: &of_floats
+  ReduceL2:
     types: *numbers
-    faults: [*through_floats]
+    faults: [*through_floats, *no_axes]
   ReduceLogSum:
     types: *numbers
     faults:
       - *through_floats
+      - *no_axes
       - when: data.min <= 0
         reason: a shader's log is finite at zero and below
   ReduceLogSumExp:
@@ -254,7 +260,13 @@ operators:
     faults:
       - when: X.dtype == 'float32' and (X.min < -3.4e38 if largest else X.max > 3.4e38)
         reason: it fills a row up with the last finite number, which then comes before an infinity
-  Softmax: *drops_nan
+  Softmax:
+    faults:
+      - *nan
+      - when: >-
+          input.producer == 'Where' and not input.sources[0].constant
+          and any(x.constant and x.min < -1e39 for x in input.sources) and 'shown' in output.needs
+        reason: a row that is wholly masked gives zeros for NaN, which an output shows
 
   # Products, convolution and pooling
   MatMul:
@@ -341,10 +353,7 @@ operators:
         reason: epsilon is written into a shader that other nodes, and other sessions of the page, reuse
   LayerNormalization: &whole_scale
     faults:
-      - when: >-
-          any(max([1] + x.shape[:-len(X.shape[axis:])]) > 1
-          or any(n != 1 and m == 1 for n, m in zip(X.shape[axis:], ([1, 1, 1, 1, 1] + x.shape)[-len(X.shape[axis:]):]))
-          for x in inputs[1:])
+      - when: broadcasts_its_scale
         reason: the scale and the bias do not broadcast
   RMSNormalization: *whole_scale
   LpNormalization:
@@ -357,6 +366,8 @@ operators:
       - *through_floats
       - when: antialias
         reason: antialias is not implemented
+      - when: mode != 'nearest' and X.rank > 3 and X.shape[:2] != Y.shape[:2]
+        reason: only the axes after the first two can be interpolated
   GridSample: {opset: [11, 19]}
   DequantizeLinear:
     types: {T1: [int8, uint8, int4, uint4, int32], T2: [float32, float16], T3: [float32, float16]}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -154,6 +155,14 @@ def grouped_attention(d: Draft) -> None:
         softcap=d.choose(None, None, 2.0),
         local_window_size=window,
     )
+    # What a present holds beyond a sequence's length is not defined, and never read.
+    if last.origin == "input":
+        for name in d.nodes[-1].output[1:]:
+            present = d.tensors[name]
+            places = d.constant(np.arange(present.shape[2]).reshape(-1, 1), np.int32)
+            is_padding = d.add("Greater", places, d.add("Reshape", last, d.constant([-1, 1, 1, 1])))
+            d.add("Where", is_padding, d.constant(0, x.dtype), present)
+            d.tensors[name] = replace(present, origin="hidden")
 
 
 @recipe()

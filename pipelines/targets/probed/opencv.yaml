@@ -48,8 +48,12 @@ target:
       faults:
         - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
           reason: this form was not seen to work
-        - when: ceil_mode != 0 and count_include_pad != 0
+        - when: auto_pad != 'NOTSET' and count_include_pad != 0
           reason: this form gave wrong values  # AveragePool-1
+        - when: auto_pad == 'SAME_UPPER' and ceil_mode != 0
+          reason: this form gave wrong values  # AveragePool-2
+        - when: ceil_mode != 0 and count_include_pad != 0
+          reason: this form gave wrong values  # AveragePool-3
     BatchNormalization:
       types: {T: [float16, float32], T1: [float16, float32], T2: [float16, float32]}
       faults:
@@ -182,6 +186,11 @@ target:
     DynamicQuantizeLinear:
     Einsum:
       types: {T: [float16, float32]}
+      faults:
+        - when: equation == 'abcd,za->bzdc'
+          reason: this form did not run  # Einsum-1
+        - when: equation == 'abcd,zb->cdza' and len(inputs) > 1 and inputs[1].constant
+          reason: this form did not run  # Einsum-2
     Elu:
       types: {T: [float16, float32]}
     Equal:
@@ -201,8 +210,6 @@ target:
     GRU:
       types: {T: [float16, float32]}
       faults:
-        - when: sequence_lens
-          reason: this form was not seen to work
         - when: initial_h
           reason: this form was not seen to work
         - when: len(activation_beta) > 0
@@ -295,13 +302,12 @@ target:
     IsInf:
       types: {T1: [float16, float32, float64]}
       faults:
+        - when: detect_negative != 1 and detect_positive != 1
+          reason: this form did not run  # IsInf-1
         - when: X.rank < 1
-          reason: this form gave wrong values  # IsInf-1
+          reason: this form gave wrong values  # IsInf-2
     IsNaN:
       types: {T1: [float16, float32, float64]}
-      faults:
-        - when: X.rank < 1
-          reason: this form gave wrong values  # IsNaN-1
     LRN:
       types: {T: [float16, float32]}
     LSTM:
@@ -315,8 +321,14 @@ target:
           reason: this form was not seen to work
         - when: direction not in ['bidirectional', 'forward', 'reverse']
           reason: this form was not seen to work
+        - when: input_forget != 0
+          reason: this form gave wrong values  # LSTM-2
         - when: len(activations) > 0
           reason: this form was not seen to work
+        - when: hidden_size == 4 and sequence_lens
+          reason: this form gave wrong values  # LSTM-3
+        - when: sequence_lens and 1 in sequence_lens.shape
+          reason: this form gave wrong values  # LSTM-4
     LayerNormalization:
       types: {T: [float16, float32, float64], U: [float32]}
       faults:
@@ -337,17 +349,15 @@ target:
     LogSoftmax:
       types: {T: [float16, float32]}
       faults:
-        - when: axis not in [-1, input.rank - 1] and input.rank < 3
-          reason: this form gave wrong values  # LogSoftmax-1
         - when: input.max > 80 and input.min < -80
-          reason: this form gave wrong values  # LogSoftmax-2
+          reason: this form gave wrong values  # LogSoftmax-1
     LpNormalization:
       types: {T: [float16, float32]}
     LpPool:
       types: {T: [float16, float32]}
       faults:
-        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
-          reason: this form was not seen to work
+        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER']
+          reason: this form did not run  # LpPool-1
     MatMul:
       types: {T: [float16, float32, float64, int32, int64]}
     MatMulInteger:
@@ -360,8 +370,8 @@ target:
     MaxPool:
       types: {T: [float16, float32, float64, int8, uint8]}
       faults:
-        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
-          reason: this form was not seen to work
+        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER']
+          reason: this form did not run  # MaxPool-1
     MaxUnpool:
       types: {T1: [float16, float32]}
       faults:
@@ -447,8 +457,6 @@ target:
     RNN:
       types: {T: [float16, float32]}
       faults:
-        - when: sequence_lens
-          reason: this form was not seen to work
         - when: initial_h
           reason: this form was not seen to work
         - when: len(activation_beta) > 0
@@ -471,8 +479,14 @@ target:
       types: {T: [float16, float32, float64]}
     ReduceL1:
       types: {T: [float16, float32, float64, int32, int64]}
+      faults:
+        - when: noop_with_empty_axes != 0
+          reason: this form gave wrong values  # ReduceL1-1
     ReduceL2:
       types: {T: [float16, float32, float64]}
+      faults:
+        - when: noop_with_empty_axes != 0
+          reason: this form gave wrong values  # ReduceL2-1
     ReduceLogSum:
       types: {T: [float16, float32, float64]}
       faults:
@@ -499,6 +513,9 @@ target:
       types: {T: [float16, float32, float64, int32, int64]}
     ReduceSumSquare:
       types: {T: [float16, float32, float64, int32, int64]}
+      faults:
+        - when: noop_with_empty_axes != 0
+          reason: this form gave wrong values  # ReduceSumSquare-1
     Relu:
       types: {T: [float16, float32, float64]}
       faults:
@@ -511,7 +528,7 @@ target:
       constant: [roi, sizes]
       faults:
         - when: keep_aspect_ratio_policy != 'stretch'
-          reason: this form did not run  # Resize-1
+          reason: this form gave wrong values  # Resize-1
         - when: len(axes) > 0
           reason: this form did not run  # Resize-2
         - when: nearest_mode not in ['ceil', 'floor', 'round_prefer_ceil', 'round_prefer_floor']
@@ -522,8 +539,10 @@ target:
           reason: this form was not seen to work
         - when: X.rank < 4
           reason: this form did not run  # Resize-4
-        - when: coordinate_transformation_mode == 'half_pixel' and mode == 'nearest' and X.dtype == 'float32'
-          reason: this form did not run  # Resize-5
+        - when: antialias != 0 and exclude_outside != 0
+          reason: this form gave wrong values  # Resize-5
+        - when: mode == 'nearest' and nearest_mode == 'round_prefer_floor' and X.dtype == 'float32'
+          reason: this form did not run  # Resize-6
     RoiAlign:
       types: {T1: [float16, float32]}
       faults:
