@@ -56,7 +56,7 @@ class Legalizer(Simplifier):
         super().__init__(model, context, CLEANUP_RULES + (FUSION_RULES if context.fuses else []), share=True)
         self.target, self.limits = target, limits or Limits()
         self.eventual = target
-        self.counting_type = target.counting_type
+        self.counting_type, self.lenient_indices = target.counting_type, target.lenient_indices
         self._data_sizes = DataSizes(self, can_vary=not target.static_shapes)
         self.legality = Legality(
             target, model.graph, self.derivable, self._data_sizes.exist, lambda: self.needs
@@ -177,7 +177,7 @@ class Legalizer(Simplifier):
 
     def _guard(self, node: ir.Node) -> Replacement | None:
         guard = GUARDS[node.op_type]
-        if guard is within_bounds and self.target.lenient_indices:
+        if guard is within_bounds and self.lenient_indices:
             return None
         try:
             return self.apply(guard, node, "the original may not have run it")

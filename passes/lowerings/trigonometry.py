@@ -40,6 +40,8 @@ def _factors(x: Expr, period: Fraction) -> tuple[Expr, list[Expr]]:
     op, shifts = x.op, range(_EXPONENTS)
     size = abs(x).clip(2.0**_WHOLE_FROM, 2.0**127)
     shift = op.Floor(op.Log(size) * (1 / math.log(2)) - (_WHOLE_FROM - 0.5)).clip(0, _EXPONENTS - 1)
+    if x.range.nan and not op.rewriter.lenient_indices:
+        shift = op.Where(shift > 0, shift, 0)  # A NaN would lead outside the tables.
     index = shift.cast(INT32, exact=True)
     table = np.array([_pieces((2**k / period + Fraction(1, 2)) % 1 - Fraction(1, 2)) for k in shifts])
     return x * x.like([2.0**-k for k in shifts]).take(index), [x.like(each).take(index) for each in table.T]

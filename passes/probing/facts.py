@@ -68,7 +68,8 @@ def _of_attributes(node: ir.Node, schema: Schema, first: str) -> Iterator[Fact]:
     for name, type_ in schema.attribute_types.items():
         value, default = values.get(name), schema.defaults.get(name)
         if type_ in (ir.AttributeType.INT, ir.AttributeType.STRING):
-            yield Fact(SIZE if "axis" in name else OPTION, f"{name} == {value!r}")
+            is_incidental = "axis" in name or name in ("hidden_size", "equation")
+            yield Fact(SIZE if is_incidental else OPTION, f"{name} == {value!r}")
         if type_ in (ir.AttributeType.INT, ir.AttributeType.STRING, ir.AttributeType.FLOAT):
             yield Fact(OPTION, f"{name} != {default!r}")
         if type_ == ir.AttributeType.INT and "axis" in name:
@@ -159,7 +160,9 @@ def facts_of(node: ir.Node, arrays: Mapping[str, np.ndarray], *, strictly: bool 
     for name, value in operands.items():
         guard, is_input = _guard(name, schema), value in node.inputs
         if guard.startswith(name):
-            known.append(Fact(OPTION, name if value is not None else f"not {name}"))
+            # Lengths that are ignored give the right result for sequences that fill their axis.
+            by_luck = value is not None and name == "sequence_lens"
+            known.append(Fact(OPTION, name if value is not None else f"not {name}", by_luck))
         if value is not None:
             possible += _of_operand(name, value, guard, is_input=is_input)
             known += _of_neighbours(name, value, guard, is_input=is_input)

@@ -61,6 +61,7 @@ class Draft:
 class Workbench:
     limits = Limits()
     counting_type = ir.DataType.FLOAT
+    lenient_indices = False
 
     def __init__(self, model: ir.Model, context: Context) -> None:
         self.model, self.context = model, context

@@ -56,6 +56,8 @@ operators:
         reason: a comparison drops a NaN, which a later node looks for
       - when: min and max and min.max > max.min
         reason: a lower bound above the upper one does not load
+      - when: input.rank == 0
+        reason: the result of a scalar is left unwritten
   Max: &extreme
     types: [float16, float32, float64, int8, int32, int64, uint8]
     faults: [*nan]
@@ -90,16 +92,17 @@ operators:
         reason: only the last two of four axes can be resized
       - when: keep_aspect_ratio_policy != 'stretch' or coordinate_transformation_mode == 'tf_crop_and_resize'
         reason: it neither crops nor keeps the aspect ratio
+      - when: antialias and exclude_outside
+        reason: it does not filter and exclude at once
+      - when: >-
+          mode == 'nearest' and (any(scale % 1 != 0 for scale in scales.value) if scales
+          else any(size % before != 0 for before, size in zip(X.shape[2:], Y.shape[2:])))
+        reason: where the scale is no whole number, it rounds some coordinates to the other neighbour
   LayerNormalization:
     types: {T: [float32, float64], U: [float32]}
     faults:
       - when: broadcasts_its_scale or any(x.rank != len(X.shape[axis:]) for x in inputs[1:]) or stash_type != 1
         reason: the scale and the bias must have just the normalized axes, and only float32 statistics were tried
-  IsInf:
-    types: {T1: [float16, float32, float64]}
-    faults:
-      - when: X.rank < 1 or not (detect_negative or detect_positive)
-        reason: it fails on a scalar, and where it looks for nothing
   RNN:
     types: [float16, float32]
     faults:
@@ -110,13 +113,3 @@ operators:
     faults:
       - when: X.rank > 2 and slope.rank == 1 and slope.size > 1
         reason: a vector of slopes may be laid along the channels, and not along the last axis
-  ReduceL1: &of_mapped_terms
-    types: [float16, float32, float64, int32, int64]
-    faults:
-      - &no_axes
-        when: noop_with_empty_axes and not axes.value
-        reason: with no axis to reduce, the input comes out as it is
-  ReduceSumSquare: *of_mapped_terms
-  ReduceL2:
-    types: [float16, float32, float64]
-    faults: [*no_axes]
