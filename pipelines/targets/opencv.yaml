@@ -11,6 +11,10 @@ default_editions: ["5"]
 faults:
   - when: operator in ['Sin', 'Cos', 'Tan'] and max(-inputs[0].min, inputs[0].max) > 1e6
     reason: a large angle is not reduced exactly, and gives any number
+  - when: operator in ['Asinh', 'Acosh'] and max(-inputs[0].min, inputs[0].max) > 1e18
+    reason: it overflows on the way to a small result
+  - when: operator == 'GroupNormalization' and inputs[0].rank != 4
+    reason: after a Conv, it takes only images
   - when: operator in ['Sum', 'Mean', 'Max', 'Min'] and len(inputs) > 2
     reason: more than two operands do not always broadcast
   - when: operator in ['GlobalAveragePool', 'GlobalMaxPool'] and inputs[0].rank > 5
@@ -109,7 +113,7 @@ operators:
       - when: initial_h or sequence_lens or any(name not in ['Tanh', 'Relu', 'Sigmoid'] for name in activations)
         reason: it has three activations, and was not seen to work with a first state or lengths
   PRelu:
-    types: [float16, float32]
+    types: [float32] # A single float16 slope is misread.
     faults:
       - when: X.rank > 2 and slope.rank == 1 and slope.size > 1
         reason: a vector of slopes may be laid along the channels, and not along the last axis

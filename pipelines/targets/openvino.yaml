@@ -158,7 +158,7 @@ operators:
       - when: initial_h or sequence_lens or any(name not in ['Tanh', 'Relu', 'Sigmoid'] for name in activations)
         reason: it has three activations, and was not seen to work with a first state or lengths
   ReduceSum:
-    types: &numbers [float16, float32, int32, int64]
+    types: [float16, float32, int32, int64]
     faults:
       - &as_floats
         when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [data, reduced])
@@ -172,17 +172,11 @@ operators:
   ReduceMean:
     types: *floats
     faults: [*taken_for_normalization]
-  ReduceL1: &of_mapped_terms
-    types: *numbers
-    faults:
-      - *as_floats
-      - &no_axes
-        when: noop_with_empty_axes and not axes.value
-        reason: with no axis to reduce, the input comes out as it is
-  ReduceSumSquare: *of_mapped_terms
   ReduceL2:
-    types: *floats
-    faults: [*no_axes]
+    types: *floats # The root of an integer is rounded, and not truncated.
+    faults:
+      - when: noop_with_empty_axes and not axes.value
+        reason: with no axis to reduce, the input comes out as it is
   ReduceMin:
     types: [bool, float16, float32, int8, int32, int64, uint8]
     faults:

@@ -57,8 +57,12 @@ target:
       faults:
         - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
           reason: this form was not seen to work
-        - when: ceil_mode != 0 and count_include_pad != 0
+        - when: auto_pad == 'SAME_UPPER' and count_include_pad != 0
           reason: this form gave wrong values  # AveragePool-1
+        - when: auto_pad == 'SAME_UPPER' and ceil_mode != 0
+          reason: this form gave wrong values  # AveragePool-2
+        - when: ceil_mode != 0 and count_include_pad != 0
+          reason: this form gave wrong values  # AveragePool-3
     BatchNormalization:
       types: {T: [float32], T1: [float32], T2: [float32]}
     BitShift:
@@ -242,7 +246,7 @@ target:
         - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [A, B, C])
           reason: this form gave wrong values  # Div-1
           remedy: declare-range
-        - when: A.dtype == 'uint8' and not A.static
+        - when: A.dtype == 'uint8' and not C.static
           reason: this form gave wrong values  # Div-2
           remedy: fix-axes
     Dropout:
@@ -299,8 +303,6 @@ target:
     GRU:
       types: {T: [float16, float32]}
       faults:
-        - when: sequence_lens
-          reason: this form was not seen to work
         - when: initial_h
           reason: this form was not seen to work
         - when: len(activation_beta) > 0
@@ -450,6 +452,8 @@ target:
           reason: this form was not seen to work
         - when: direction not in ['bidirectional', 'forward', 'reverse']
           reason: this form was not seen to work
+        - when: input_forget != 0
+          reason: this form gave wrong values  # LSTM-2
         - when: len(activations) > 0
           reason: this form was not seen to work
     LayerNormalization:
@@ -623,17 +627,13 @@ target:
       faults:
         - when: precision != 0
           reason: this form was not seen to work
-        - when: output_dtype != 0
-          reason: this form did not run  # QuantizeLinear-1
         - when: block_size != 0 and not y_zero_point
-          reason: this form did not run  # QuantizeLinear-2
+          reason: this form did not run  # QuantizeLinear-1
         - when: x.rank < 2 and y_zero_point and not y_zero_point.constant
-          reason: this form gave wrong values  # QuantizeLinear-3
+          reason: this form gave wrong values  # QuantizeLinear-2
     RNN:
       types: {T: [float16, float32]}
       faults:
-        - when: sequence_lens
-          reason: this form was not seen to work
         - when: initial_h
           reason: this form was not seen to work
         - when: len(activation_beta) > 0
@@ -662,14 +662,18 @@ target:
     ReduceL1:
       types: {T: [float16, float32, int32, int64]}
       faults:
-        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [data, reduced])
+        - when: noop_with_empty_axes != 0
           reason: this form gave wrong values  # ReduceL1-1
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [data, reduced])
+          reason: this form gave wrong values  # ReduceL1-2
           remedy: declare-range
     ReduceL2:
       types: {T: [float16, float32, int32, int64]}
       faults:
-        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [data, reduced])
+        - when: noop_with_empty_axes != 0
           reason: this form gave wrong values  # ReduceL2-1
+        - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 16777216 for x in [data, reduced])
+          reason: this form gave wrong values  # ReduceL2-2
           remedy: declare-range
     ReduceLogSum:
       types: {T: [float16, float32]}
