@@ -112,7 +112,8 @@ def try_model(
 def _stops_at_empty(consumer: str, run: Run, said: str) -> bool:
     if consumer == "webgpu":
         return bool(_THROWS_ON_EMPTY.search(said))
-    return consumer in ("opencv", "iree") and not all(x.size for x in (*run.feeds.values(), *run.expected))
+    is_empty = not all(x.size for x in (*run.feeds.values(), *run.expected))
+    return is_empty and consumer in ("opencv", "iree", "openvino")
 
 
 def _difference(

@@ -142,7 +142,7 @@ def top_k_from_values_alone(
     ranks = count_leading(op, count, 2, lambda at: beats(flat.take(at + starts), values))
     order = op.Mod(ordered(ranks * count + np.arange(count)).assume(0, count * (count + 1)), count)
     positions = op.GatherElements(chosen, order, axis=1).reshape(*moved.dims(0, -1), count)
-    indices = positions.move_axis(-1, axis).cast(INT64, exact=True)
+    indices = positions.move_axis(-1, axis).assume(0, length.range.high - 1).cast(INT64, exact=True)
     return [op.GatherElements(x, indices, axis=axis), indices]
 
 

@@ -13,7 +13,7 @@ faults:
     reason: a large angle is not reduced exactly, and gives any number
   - when: operator in ['Asinh', 'Acosh'] and max(-inputs[0].min, inputs[0].max) > 1e18
     reason: it overflows on the way to a small result
-  - when: operator == 'GroupNormalization' and inputs[0].rank != 4
+  - when: operator in ['GroupNormalization', 'InstanceNormalization'] and inputs[0].rank != 4
     reason: after a Conv, it takes only images
   - when: operator in ['Sum', 'Mean', 'Max', 'Min'] and len(inputs) > 2
     reason: more than two operands do not always broadcast

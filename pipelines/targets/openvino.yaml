@@ -3,6 +3,7 @@
 extends: probed/openvino.yaml
 name: openvino
 description: OpenVINO 2026.5 on the CPU, with its inference precision set to f32.
+stops_at_empty: true # Its pools refuse an empty batch.
 
 faults:
   - when: operator == 'Resize' and inputs[0].rank > 3 and inputs[0].shape[:2] != outputs[0].shape[:2]
@@ -184,3 +185,4 @@ operators:
       - when: data.max > 1e39
         reason: infinity comes out as the highest finite value
   Round: {types: *floats} # What the probe saw was the Div before it.
+# If is left out: it runs, but gave wrong values in 4 of about 100 random graphs that had one.

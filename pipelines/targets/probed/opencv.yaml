@@ -189,7 +189,7 @@ target:
       faults:
         - when: equation == 'abcd,za->bzdc'
           reason: this form did not run  # Einsum-1
-        - when: equation == 'abcd,zb->cdza' and len(inputs) > 1 and inputs[1].constant
+        - when: len(inputs) > 1 and inputs[1].constant and equation == 'abcd,zb->cdza'
           reason: this form did not run  # Einsum-2
     Elu:
       types: {T: [float16, float32]}
@@ -308,6 +308,9 @@ target:
           reason: this form gave wrong values  # IsInf-2
     IsNaN:
       types: {T1: [float16, float32, float64]}
+      faults:
+        - when: X.rank < 1
+          reason: this form gave wrong values  # IsNaN-1
     LRN:
       types: {T: [float16, float32]}
     LSTM:
@@ -325,10 +328,8 @@ target:
           reason: this form gave wrong values  # LSTM-2
         - when: len(activations) > 0
           reason: this form was not seen to work
-        - when: hidden_size == 4 and sequence_lens
+        - when: sequence_lens
           reason: this form gave wrong values  # LSTM-3
-        - when: sequence_lens and 1 in sequence_lens.shape
-          reason: this form gave wrong values  # LSTM-4
     LayerNormalization:
       types: {T: [float16, float32, float64], U: [float32]}
       faults:
