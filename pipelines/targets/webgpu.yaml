@@ -264,8 +264,8 @@ operators:
     faults:
       - *nan
       - when: >-
-          input.producer == 'Where' and not input.sources[0].constant
-          and any(x.constant and x.min < -1e39 for x in input.sources) and 'shown' in output.needs
+          input.producer == 'Where' and any(x.constant and x.min < -1e39 for x in input.sources)
+          and 'shown' in output.needs
         reason: a row that is wholly masked gives zeros for NaN, which an output shows
 
   # Products, convolution and pooling
