@@ -124,7 +124,8 @@ def top_k_from_values_alone(
         return None
 
     def ordered(keys: Expr, largest: int = 0) -> Expr:
-        return op.emit("TopK", [keys, [count]], {"axis": 1, "largest": largest}, outputs=2)[0]
+        values, _ = op.emit("TopK", [keys, [count]], {"axis": 1, "largest": largest}, outputs=2)
+        return values.reshape(rows.dim(0), count)
 
     def beats(a: Expr, b: Expr) -> Expr:
         return a > b if largest else a < b
@@ -136,13 +137,13 @@ def top_k_from_values_alone(
     keys = ordered(
         op.Where(beats(rows, edge), places - length, op.Where(rows.equals(edge), places, length - 1))
     )
-    chosen = op.Where(keys < 0, keys + length, keys)
+    chosen = op.Where(keys < 0, keys + length, keys).assume(0, length.range.high - 1)
     values, flat = op.GatherElements(rows, chosen, axis=1), best.reshape(-1)
     starts = (op.iota(rows.dim(0), INT32) * count).along(0, 2)
     ranks = count_leading(op, count, 2, lambda at: beats(flat.take(at + starts), values))
     order = op.Mod(ordered(ranks * count + np.arange(count)).assume(0, count * (count + 1)), count)
     positions = op.GatherElements(chosen, order, axis=1).reshape(*moved.dims(0, -1), count)
-    indices = positions.move_axis(-1, axis).assume(0, length.range.high - 1).cast(INT64, exact=True)
+    indices = positions.move_axis(-1, axis).cast(INT64, exact=True)
     return [op.GatherElements(x, indices, axis=axis), indices]
 
 

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from ir_tools import operators
-from ir_tools.dtypes import FLOAT32, FLOAT32_MAX, FLOAT64, INT8, INT64, UINT8
+from ir_tools.dtypes import FLOAT32, FLOAT32_MAX, FLOAT64, INT8, INT32, INT64, UINT8
 from passes.declined import require
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import EXACT_CAST, ONLY_NATIVE, Expr
@@ -68,8 +68,7 @@ def cast_before_choosing(op: Builder, x: Expr, **_: Any) -> Expr | None:
 @lowering("TopK", keeps_precision=True)
 def top_k_with_cast_indices(op: Builder, x: Expr, k: Expr, **attributes: Any) -> list[Expr] | None:
     """For a consumer whose indices are narrower than ONNX says. Unsorted allows the sorted order."""
-    users = op.node.outputs[1].consumers()
-    if attributes["sorted"] and users and all(user.op_type == "Cast" for user in users):
+    if attributes["sorted"] and not op.objection.is_met_by(INT64, INT32):
         return None
     values, indices = op.again(x, k, sorted=1)
     if not indices.made_by("TopK"):

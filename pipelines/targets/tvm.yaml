@@ -344,7 +344,7 @@ operators:
     faults:
       - when: not sorted
         reason: sorted must be 1
-      - when: any(user not in ['Cast', 'Gather', 'GatherElements'] for user in Indices.readers)
+      - when: Indices.dtype == 'int64' and any(user not in ['Cast', 'Gather', 'GatherElements'] for user in Indices.readers)
         reason: TVM 0.25 gives the indices as int32
         editions: ["0.25"]
   CumSum:

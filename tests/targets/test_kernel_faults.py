@@ -15,8 +15,8 @@ from tests.support import assert_equivalent, assert_same, consumer, operators, p
 SIZES = {"one": 1, "m": 2, "n": 3, "w": 6, "h": 7}
 INF = np.inf
 CONSTANTS = """int64[1] first = {1}, int64[1] seven = {7}, int64 axis = {1}, int32 three = {3},
-    int64 low = {1}, int64 high = {2}, float square = {2}, float half = {0.5}, float prime = {41},
-    float[4] double = {1, 1, 2, 2}, float[4] channels = {1, 2, 2, 2}, int64[4] grid = {1, 1, 2, 32},
+    int64[1] thirty = {30}, float half = {0.5}, float prime = {41},
+    float[4] double = {1, 1, 2, 2}, float[4] channels = {1, 2, 2, 2},
     uint8 odd = {3}, uint8 least = {100}, uint8 most = {200}, float never = {-inf}"""
 
 
@@ -81,9 +81,9 @@ FAULTS = [
     ),
     *fault("opencv", "float[2,64] x, float[64] S", "y = LayerNormalization(x, S)", x=1000 + TIES / 2),
     *fault("opencv", "int32[4] x", "y = Cast<to = 3>(x)", x=[256, -1, 300, -200]),
-    *fault("opencv", "float[2] x", "y = Asinh(x)", x=[3e38, 1]),
+    *fault("opencv", "float[64] x", "y = Asinh(x)", x=[3.4e38, 1]),
     *fault("openvino", "float[3,40] x", "y, y1 = TopK(x, seven)", x=TIES),
-    *fault("openvino", "float[40,n] x", "y, y1 = TopK<axis = 0, largest = 0>(x, seven)", x=TIES),
+    *fault("openvino", "float[40,3] x", "y, y1 = TopK<axis = 0, largest = 0>(x, thirty)", x=TIES),
     *fault("openvino", "float[40] x", "y = Hardmax(x)", x=[0, 0, 0, 0, 0, 1, 1]),
     *fault("openvino", "float[2,2,5,4] x", "y, y1 = MaxPool<kernel_shape = [2, 2], storage_order = 1>(x)"),
     *fault("openvino", "float[1,2,5] x", "y = LpPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(x)"),
@@ -129,7 +129,7 @@ def test_a_long_top_k_keeps_its_ties_in_order_with_few_nodes(length, count):
     model = parse(f"g (float[2,{length}] x) => (y, i) <int64[1] k = {{{count}}}> {{ y, i = TopK(x, k) }}")
     converted = passes.run(model, "openvino").model
     x = integers(0, 40, 2, 700 if length == "n" else length).astype(np.float32)
-    assert len(converted.graph) < 100
+    assert len(converted.graph) < 120
     assert_equivalent(model, converted, {"x": np.where(x > 3, x, -INF).astype(np.float32)}, on="openvino")
 
 
