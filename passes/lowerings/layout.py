@@ -12,6 +12,7 @@ import onnx_ir as ir
 from ir_tools.dtypes import FLOAT32, INT64
 from ir_tools.evaluation import slice_range
 from passes.declined import require
+from passes.obstacle import Code
 from passes.rewriting.builder import Builder
 from passes.rewriting.expr import TO_THE_END, Expr
 from passes.rewriting.rule import lowering
@@ -306,3 +307,17 @@ def triangle(op: Builder, x: Expr, k: Expr | None, *, upper: int) -> Expr:
     rows, columns = (op.iota(size, FLOAT32) for size in x.dims(-2))
     diagonal = (rows if k is None else rows + k.reshape().cast(FLOAT32)).unsqueeze(1)
     return op.Where(diagonal - 0.5 < columns if upper else diagonal + 0.5 > columns, x, 0)
+
+
+@lowering("Transpose", keeps_precision=True)
+def transpose_by_gather(op: Builder, x: Expr, *, perm: list[int] | None) -> Expr | None:
+    """For a consumer that fuses a Transpose wrongly. The last axes that stay in place move as whole rows."""
+    if op.objection.code != Code.TARGET_FAULT or op.objection.most_axes is not None:
+        return None
+    order = list(perm or reversed(range(x.rank)))
+    while order and order[-1] == len(order) - 1:
+        order.pop()
+    moved = x.shape[: len(order)]
+    op.check_positions(count := math.prod(moved))
+    rows = np.arange(count).reshape(moved).transpose(order).ravel()
+    return x.reshape(count, math.prod(x.shape[len(order) :])).take(rows).reshape(*op.result.shape)

@@ -185,4 +185,12 @@ operators:
       - when: data.max > 1e39
         reason: infinity comes out as the highest finite value
   Round: {types: *floats} # What the probe saw was the Div before it.
+  Transpose:
+    types: [bool, float16, float32, int8, int16, int32, int64, uint8]
+    faults:
+      - when: >-
+          len(perm) == 4 and data.static and data.shape == transposed.shape
+          and (data.producer == 'MatMul' or any(name in ['MatMul', 'Mul', 'Div'] for name in transposed.consumers))
+        reason: its fused attention misreads a Transpose that keeps the shape, as with as many tokens as heads
+      - *wide
 # If is left out: it runs, but gave wrong values in 4 of about 100 random graphs that had one.

@@ -16,7 +16,7 @@ SIZES = {"one": 1, "m": 2, "n": 3, "w": 6, "h": 7}
 INF = np.inf
 CONSTANTS = """int64[1] first = {1}, int64[1] seven = {7}, int64 axis = {1}, int32 three = {3},
     int64[1] thirty = {30}, float half = {0.5}, float prime = {41},
-    float[4] double = {1, 1, 2, 2}, float[4] channels = {1, 2, 2, 2},
+    float[4] double = {1, 1, 2, 2}, float[4] channels = {1, 2, 2, 2}, int64[4] heads = {1, 4, 4, 2},
     uint8 odd = {3}, uint8 least = {100}, uint8 most = {200}, float never = {-inf}"""
 
 
@@ -84,6 +84,12 @@ FAULTS = [
     *fault("opencv", "float[64] x", "y = Asinh(x)", x=[3.4e38, 1]),
     *fault("openvino", "float[3,40] x", "y, y1 = TopK(x, seven)", x=TIES),
     *fault("openvino", "float[40,3] x", "y, y1 = TopK<axis = 0, largest = 0>(x, thirty)", x=TIES),
+    *fault(
+        "openvino",
+        "float[1,4,8] x, float[1,4,2,4] k, float[1,4,4,2] v",
+        """r = Reshape(x, heads)  q = Transpose<perm = [0, 2, 1, 3]>(r)
+        p = MatMul(q, k)  w = Softmax(p)  y = MatMul(w, v)""",
+    ),
     *fault("openvino", "float[40] x", "y = Hardmax(x)", x=[0, 0, 0, 0, 0, 1, 1]),
     *fault("openvino", "float[2,2,5,4] x", "y, y1 = MaxPool<kernel_shape = [2, 2], storage_order = 1>(x)"),
     *fault("openvino", "float[1,2,5] x", "y = LpPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(x)"),
