@@ -11,10 +11,6 @@ faults:
   - when: broadcasts_dynamic_axis
     reason: a dynamic axis is taken never to broadcast, so one of size 1 is read beyond its end
     remedy: fix-axes
-  - when: >-
-      operator == 'Resize'
-      and (inputs[0].shape[:2] != outputs[0].shape[:2] or inputs[0].rank > 4 or inputs[0].kind == 'int')
-    reason: only floats can be resized, along one or two axes after the first two
   - when: operator in ['GlobalAveragePool', 'GlobalMaxPool', 'GlobalLpPool'] and inputs[0].rank > 5
     reason: at most three spatial axes are implemented
   - when: operator in ['Sum', 'Mean', 'Max', 'Min'] and len(inputs) > 2
@@ -158,6 +154,20 @@ operators:
           initial_h or sequence_lens or clip != None or direction != 'forward' or not X.static
           or any(name not in ['Tanh', 'Relu', 'Sigmoid'] for name in activations)
         reason: only the plain forward form of a fixed size is implemented, with three activations
+  Resize:
+    types: {T1: *floats}
+    constant: [sizes]
+    faults:
+      - when: X.rank != 4 or X.shape[:2] != Y.shape[:2] or len(axes) > 0
+        reason: only the last two of four axes can be resized
+      - when: >-
+          roi or antialias or exclude_outside or extrapolation_value != 0 or keep_aspect_ratio_policy != 'stretch'
+          or mode == 'cubic' and cubic_coeff_a != -0.75
+        reason: filters, crops, a kept aspect ratio and another cubic coefficient are not implemented
+      - when: >-
+          coordinate_transformation_mode not in ['asymmetric', 'half_pixel']
+          + ([] if mode == 'nearest' else ['half_pixel_symmetric', 'pytorch_half_pixel'])
+        reason: the other ways to map coordinates are not implemented for this mode
   Det: false # It does not pivot, so a zero on the diagonal gives NaN.
   CenterCropPad: false # It is wrong on a dynamic axis.
   GridSample: false # It reads outside the image.

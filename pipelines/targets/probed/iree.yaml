@@ -21,7 +21,15 @@ target:
       types: {T: [float16, float32]}
     Add:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Add-1
+          remedy: fix-axes
     And:
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # And-1
+          remedy: fix-axes
     ArgMax:
       types: {T: [float16, float32, int32, int64, int8, uint8]}
     ArgMin:
@@ -44,6 +52,10 @@ target:
           reason: this form was not seen to work
         - when: 'pads[: len(pads) // 2] != pads[len(pads) // 2 :] and 1 in Y.shape'
           reason: this form did not run  # AveragePool-1
+        - when: auto_pad != 'NOTSET' and count_include_pad != 0
+          reason: this form gave wrong values  # AveragePool-2
+        - when: auto_pad == 'SAME_UPPER' and ceil_mode != 0
+          reason: this form gave wrong values  # AveragePool-3
     BatchNormalization:
       types: {T: [float16, float32], T1: [float32], T2: [float32]}
     BitShift:
@@ -51,14 +63,29 @@ target:
       faults:
         - when: direction not in ['LEFT', 'RIGHT']
           reason: this form was not seen to work
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # BitShift-1
+          remedy: fix-axes
     BitwiseAnd:
       types: {T: [int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # BitwiseAnd-1
+          remedy: fix-axes
     BitwiseNot:
       types: {T: [int16, int32, int64, int8, uint8]}
     BitwiseOr:
       types: {T: [int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # BitwiseOr-1
+          remedy: fix-axes
     BitwiseXor:
       types: {T: [int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # BitwiseXor-1
+          remedy: fix-axes
     BlackmanWindow:
       types: {T1: [int32, int64], T2: [float32]}
       faults:
@@ -160,6 +187,10 @@ target:
           reason: this form did not run  # Det-2
     Div:
       types: {T: [float16, float32, int16, int32, int64, int8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Div-1
+          remedy: fix-axes
     Dropout:
       types: {T: [float16, float32], T1: [float16, float32]}
       faults:
@@ -174,16 +205,29 @@ target:
           reason: this form gave wrong values  # DynamicQuantizeLinear-2
     Einsum:
       types: {T: [float16, float32, int32, int64]}
+      faults:
+        - when: equation == 'abcd,za->bzdc'
+          reason: this form did not run  # Einsum-1
+        - when: equation == 'abcd,zb->cdza' and len(inputs) > 1 and inputs[1].constant
+          reason: this form did not run  # Einsum-2
     Elu:
       types: {T: [float16, float32]}
     Equal:
       types: {T: [bool, float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Equal-1
+          remedy: fix-axes
     Erf:
       types: {T: [float16, float32]}
     Exp:
       types: {T: [float16, float32]}
     Expand:
       types: {T: [bool, float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Expand-1
+          remedy: fix-axes
     EyeLike:
       types: {T1: [float16, float32, int32, int64], T2: [float16, float32, int32, int64]}
     Flatten:
@@ -246,8 +290,16 @@ target:
       types: {T: [float16, float32]}
     Greater:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Greater-1
+          remedy: fix-axes
     GreaterOrEqual:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # GreaterOrEqual-1
+          remedy: fix-axes
     GridSample:
       types: {T1: [float32], T2: [float32]}
       faults:
@@ -323,6 +375,8 @@ target:
           reason: this form did not run  # LSTM-4
         - when: len(activations) > 0
           reason: this form was not seen to work
+        - when: not initial_c and sequence_lens
+          reason: this form gave wrong values  # LSTM-5
     LayerNormalization:
       types: {T: [float16, float32], U: [float32]}
       faults:
@@ -332,8 +386,16 @@ target:
       types: {T: [float16, float32]}
     Less:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Less-1
+          remedy: fix-axes
     LessOrEqual:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # LessOrEqual-1
+          remedy: fix-axes
     Log:
       types: {T: [float16, float32]}
     LogSoftmax:
@@ -353,10 +415,13 @@ target:
     MatMul:
       types: {T: [float16, float32, int32, int64]}
       faults:
-        - when: A.rank < 2 and A.rank < Y.rank
+        - when: broadcasts_dynamic_axis
           reason: this form did not run  # MatMul-1
-        - when: A.rank > B.rank and A.rank > Y.rank
+          remedy: fix-axes
+        - when: A.rank < 2 and A.rank < Y.rank
           reason: this form did not run  # MatMul-2
+        - when: A.rank > B.rank and A.rank > Y.rank
+          reason: this form did not run  # MatMul-3
     MatMulInteger:
       types: {T1: [int8, uint8], T2: [int8, uint8]}
     Max:
@@ -364,15 +429,21 @@ target:
       faults:
         - when: "'nan' in outputs[0].needs and any(x.nan for x in inputs)"
           reason: this form gave wrong values  # Max-1
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Max-2
+          remedy: fix-axes
     MaxPool:
       types: {T: [float16, float32, int8]}
       faults:
         - when: storage_order != 0
           reason: this form did not run  # MaxPool-1
-        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
-          reason: this form was not seen to work
+        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER']
+          reason: this form gave wrong values  # MaxPool-2
     Mean:
       types: {T: [float16, float32]}
+      faults:
+        - when: len(inputs) > 1 and inputs[1].rank > 4
+          reason: this form gave wrong values  # Mean-1
     MeanVarianceNormalization:
       types: {T: [float32]}
       faults:
@@ -383,6 +454,9 @@ target:
       faults:
         - when: "'nan' in outputs[0].needs and any(x.nan for x in inputs)"
           reason: this form gave wrong values  # Min-1
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Min-2
+          remedy: fix-axes
     Mish:
       types: {T: [float16, float32]}
     Mod:
@@ -392,6 +466,10 @@ target:
           reason: this form gave wrong values  # Mod-1
     Mul:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Mul-1
+          remedy: fix-axes
     Neg:
       types: {T: [float16, float32, int16, int32, int64, int8]}
       faults:
@@ -428,6 +506,10 @@ target:
     OptionalGetElement:
       types: {O: [bool, float16, float32, int16, int32, int64, int8, uint8], V: [bool, float16, float32, int16, int32, int64, int8, uint8]}
     Or:
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Or-1
+          remedy: fix-axes
     PRelu:
       types: {T: [float16, float32]}
     Pad:
@@ -475,10 +557,8 @@ target:
       faults:
         - when: precision != 0
           reason: this form was not seen to work
-        - when: output_dtype != 0
-          reason: this form did not run  # QuantizeLinear-1
         - when: block_size != 0
-          reason: this form did not run  # QuantizeLinear-2
+          reason: this form did not run  # QuantizeLinear-1
     RNN:
       types: {T: [float16, float32]}
       faults:
@@ -601,15 +681,15 @@ target:
           reason: this form did not run  # Resize-5
         - when: mode not in ['cubic', 'linear', 'nearest']
           reason: this form was not seen to work
-        - when: mode == 'linear' and X.rank < 4
+        - when: mode != 'nearest' and nearest_mode == 'ceil'
           reason: this form did not run  # Resize-6
         - when: cubic_coeff_a != -0.75 and mode == 'cubic'
           reason: this form did not run  # Resize-7
-        - when: coordinate_transformation_mode == 'pytorch_half_pixel' and mode == 'nearest'
+        - when: mode == 'linear' and X.rank < 4
           reason: this form did not run  # Resize-8
-        - when: coordinate_transformation_mode == 'half_pixel_symmetric' and mode == 'nearest'
+        - when: coordinate_transformation_mode == 'pytorch_half_pixel' and mode == 'nearest'
           reason: this form did not run  # Resize-9
-        - when: 1 not in X.shape
+        - when: coordinate_transformation_mode == 'half_pixel_symmetric' and nearest_mode == 'round_prefer_ceil'
           reason: this form did not run  # Resize-10
     ReverseSequence:
       types: {T: [bool, float16, float32, int16, int32, int64, int8, uint8]}
@@ -706,6 +786,10 @@ target:
           remedy: fix-axes
     Sub:
       types: {T: [float16, float32, int16, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Sub-1
+          remedy: fix-axes
     Sum:
       types: {T: [float16, float32]}
     Tan:
@@ -742,4 +826,12 @@ target:
       constant: [axes]
     Where:
       types: {T: [float16, float32, int32, int64, int8, uint8]}
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Where-1
+          remedy: fix-axes
     Xor:
+      faults:
+        - when: broadcasts_dynamic_axis
+          reason: this form did not run  # Xor-1
+          remedy: fix-axes
