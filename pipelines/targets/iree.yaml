@@ -21,8 +21,6 @@ faults:
     reason: it goes through an exponential or a logarithm, which loses the digits of a small result
   - when: operator == 'Acosh' and inputs[0].max > 1e18
     reason: the square of its operand overflows
-  - when: operator == 'Clip' and inputs[0].dtype == 'uint8'
-    reason: the bounds are read as signed
   - when: operator == 'MatMulInteger' and len(inputs) < 3
     reason: without zero points, the bytes are read as signed
 
@@ -168,6 +166,22 @@ operators:
           coordinate_transformation_mode not in ['asymmetric', 'half_pixel']
           + ([] if mode == 'nearest' else ['half_pixel_symmetric', 'pytorch_half_pixel'])
         reason: the other ways to map coordinates are not implemented for this mode
+      - when: X.least_shape[2:] != X.most_shape[2:] and scales and any(reader != 'output' for reader in Y.readers)
+        reason: a dynamic size is scaled as a float, from which a padded layer's workgroups cannot be counted
+        remedy: fix-axes
+  Clip:
+    types: [float16, float32, int8, int32, int64] # The bounds of a uint8 are read as signed.
+    faults:
+      - when: "'nan' in output.needs and any(x.nan for x in inputs)"
+        reason: a comparison drops a NaN, which a later node looks for
+      - when: not min and input.min < -1e39 or not max and input.max > 1e39
+        reason: an absent bound lets an infinity through, where it should stop at the last finite number
+  ReduceMean:
+    types: *floats
+    constant: [axes]
+    faults:
+      - when: any(data.least_shape[axis] == 0 for axis in axes.value) or not axes.value and 0 in data.least_shape
+        reason: the mean of nothing is NaN, where ONNX Runtime gives 0
   Det: false # It does not pivot, so a zero on the diagonal gives NaN.
   CenterCropPad: false # It is wrong on a dynamic axis.
   GridSample: false # It reads outside the image.

@@ -191,7 +191,11 @@ operators:
     faults:
       - when: mode == 'CRD'
         reason: the mode is ignored
-  ReverseSequence: {types: *floats}
+  ReverseSequence:
+    types: *floats
+    faults:
+      - when: batch_axis < 0 or time_axis < 0
+        reason: a negative axis is refused
   Unsqueeze: {constant: [axes]}
   Squeeze:
     constant: [axes]
@@ -622,5 +626,7 @@ operators:
       - when: input.constant
         reason: before TensorRT 10.11 the input cannot be an initializer
         editions: ["10.6"]
+      - when: input.rank == 0
+        reason: the builder fails on the shape of a scalar
   RandomUniform:
   RandomUniformLike: *like_a_tensor

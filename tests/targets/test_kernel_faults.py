@@ -12,7 +12,7 @@ from passes.consumers import ConsumerError
 from tests.lowerings.harness import integers
 from tests.support import assert_equivalent, assert_same, consumer, operators, parse, run_cpu
 
-SIZES = {"one": 1, "m": 2, "n": 3, "w": 6, "h": 7}
+SIZES = {"none": 0, "one": 1, "m": 2, "n": 3, "w": 6, "h": 7}
 INF = np.inf
 CONSTANTS = """int64[1] first = {1}, int64[1] seven = {7}, int64 axis = {1}, int32 three = {3},
     int64[1] thirty = {30}, float half = {0.5}, float prime = {41},
@@ -59,6 +59,14 @@ FAULTS = [
     *fault("iree", "float[2,2,5,5] x", "y, y1 = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)"),
     *fault("iree", "int8[1,1,3] x", "y = MaxPool<kernel_shape = [2], pads = [0, 1]>(x)", x=[-5, -9, -2]),
     *fault("iree", "float[1,4] x", "y = CumSum<exclusive = 1>(x, axis)", x=[1, 1e9, 2, -INF]),
+    *fault(
+        "iree",
+        "float[1,4,h,w] x, float[3,4,3,3] W",
+        'r = Resize<mode = "linear">(x, "", double)  y = Conv<pads = [1, 1, 1, 1]>(r, W)',
+    ),
+    *fault("iree", "float[2] x", 'y = Clip(x, "", half)', x=[-INF, 1]),
+    *fault("iree", "float[2,none] x", "y = ReduceMean(x, first)"),
+    *fault("tensorrt", "float[3,3] x, int64[3] K", "y = ReverseSequence<batch_axis = -1>(x, K)", K=[3, 1, 2]),
     *fault("iree", "float[4] x", "y = Sin(x)", x=[1e5, -3e6, 1e9, 1e20]),
     *fault("iree", "float[2] x", "s = Sinh(x)  y = Log(s)", x=[1e-9, 2]),
     *fault("iree", "uint8[6] x", "y = Clip(x, least, most)"),
@@ -126,7 +134,7 @@ def test_the_runtime_fails_on_the_original_and_is_right_on_the_result(on, inputs
     with pytest.raises((AssertionError, ConsumerError)):
         assert_same(consumer(on).run(model, feeds), run_cpu(model, feeds), rtol=1e-3, atol=1e-3)
     ranges = {name: (int(x.min()), int(x.max())) for name, x in feeds.items() if x.dtype.kind in "iu"}
-    converted = passes.run(model, on, input_ranges=ranges).model
+    converted = passes.run(model, on.replace("tensorrt", "tensorrt-strong"), input_ranges=ranges).model
     assert_equivalent(model, converted, feeds, on=on, rtol=1e-3, atol=1e-3)
 
 

@@ -149,13 +149,13 @@ target:
     ConvTranspose:
       types: {T: [float16, float32]}
       faults:
+        - when: group != 1
+          reason: this form did not run  # ConvTranspose-1
         - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
           reason: this form was not seen to work
-        - when: 'pads[: len(pads) // 2] != pads[len(pads) // 2 :]'
-          reason: this form did not run  # ConvTranspose-1
         - when: any(n > 1 for n in strides) and auto_pad == 'SAME_UPPER'
           reason: this form did not run  # ConvTranspose-2
-        - when: group == 2 and len(kernel_shape) == 0
+        - when: 'pads[: len(pads) // 2] != pads[len(pads) // 2 :]'
           reason: this form did not run  # ConvTranspose-3
     Cos:
       types: {T: [float16, float32]}
@@ -208,7 +208,7 @@ target:
       faults:
         - when: equation == 'abcd,za->bzdc'
           reason: this form did not run  # Einsum-1
-        - when: equation == 'abcd,zb->cdza' and len(inputs) > 1 and inputs[1].constant
+        - when: len(inputs) > 1 and inputs[1].constant and equation == 'abcd,zb->cdza'
           reason: this form did not run  # Einsum-2
     Elu:
       types: {T: [float16, float32]}
@@ -227,6 +227,9 @@ target:
       faults:
         - when: broadcasts_dynamic_axis
           reason: this form did not run  # Expand-1
+          remedy: fix-axes
+        - when: input.rank > 3 and not input.static
+          reason: this form did not run  # Expand-2
           remedy: fix-axes
     EyeLike:
       types: {T1: [float16, float32, int32, int64], T2: [float16, float32, int32, int64]}
@@ -257,16 +260,6 @@ target:
           remedy: fix-axes
     Gather:
       types: {T: [bool, float16, float32, int16, int32, int64, int8, uint8], Tind: [int32, int64]}
-      faults:
-        - when: not indices.static and output.rank < 3
-          reason: this form did not run  # Gather-1
-          remedy: fix-axes
-        - when: data.rank > 4 and not output.static and 1 in data.shape
-          reason: this form did not run  # Gather-2
-          remedy: fix-axes
-        - when: data.rank > 3 and not indices.static
-          reason: this form did not run  # Gather-3
-          remedy: fix-axes
     GatherElements:
       types: {T: [bool, float16, float32, int16, int32, int64, int8, uint8], Tind: [int32, int64]}
     GatherND:
@@ -442,8 +435,9 @@ target:
     Mean:
       types: {T: [float16, float32]}
       faults:
-        - when: len(inputs) > 1 and inputs[1].rank > 4
+        - when: broadcasts_dynamic_axis
           reason: this form gave wrong values  # Mean-1
+          remedy: fix-axes
     MeanVarianceNormalization:
       types: {T: [float32]}
       faults:
@@ -792,6 +786,9 @@ target:
           remedy: fix-axes
     Sum:
       types: {T: [float16, float32]}
+      faults:
+        - when: len(inputs) > 1 and inputs[1].rank > 4
+          reason: this form did not run  # Sum-1
     Tan:
       types: {T: [float16, float32]}
     Tanh:
