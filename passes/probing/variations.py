@@ -38,7 +38,9 @@ def _with_inputs(sample: Sample, arrays: Mapping[int, np.ndarray | None]) -> Sam
 
 def with_attribute(sample: Sample, name: str, value: Any) -> Sample:
     attribute = ir.convenience.convert_attribute(name, value, sample.schema.attribute_types[name])
-    return _changed(sample, attributes={**sample.attributes, name: attribute})
+    excluded = "pads" if name == "auto_pad" else None  # ONNX forbids both, and ONNX Runtime does not check.
+    kept = {key: each for key, each in sample.attributes.items() if key != excluded}
+    return _changed(sample, attributes={**kept, name: attribute})
 
 
 def _present(sample: Sample) -> dict[int, np.ndarray]:
