@@ -127,8 +127,8 @@ target:
     Conv:
       types: {T: [float16, float32]}
       faults:
-        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
-          reason: this form was not seen to work
+        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER']
+          reason: this form did not run  # Conv-1
     ConvInteger:
       types: {T1: [int8, uint8], T2: [int8, uint8]}
       faults:
@@ -430,8 +430,8 @@ target:
       faults:
         - when: storage_order != 0
           reason: this form did not run  # MaxPool-1
-        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER']
-          reason: this form gave wrong values  # MaxPool-2
+        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
+          reason: this form was not seen to work
     Mean:
       types: {T: [float16, float32]}
       faults:

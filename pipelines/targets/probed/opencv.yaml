@@ -48,7 +48,7 @@ target:
       faults:
         - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
           reason: this form was not seen to work
-        - when: auto_pad != 'NOTSET' and count_include_pad != 0
+        - when: auto_pad == 'SAME_UPPER' and count_include_pad != 0
           reason: this form gave wrong values  # AveragePool-1
         - when: auto_pad == 'SAME_UPPER' and ceil_mode != 0
           reason: this form gave wrong values  # AveragePool-2
@@ -357,8 +357,8 @@ target:
     LpPool:
       types: {T: [float16, float32]}
       faults:
-        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER']
-          reason: this form did not run  # LpPool-1
+        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
+          reason: this form was not seen to work
     MatMul:
       types: {T: [float16, float32, float64, int32, int64]}
     MatMulInteger:
@@ -371,8 +371,8 @@ target:
     MaxPool:
       types: {T: [float16, float32, float64, int8, uint8]}
       faults:
-        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER']
-          reason: this form did not run  # MaxPool-1
+        - when: auto_pad not in ['NOTSET', 'SAME_LOWER', 'SAME_UPPER', 'VALID']
+          reason: this form was not seen to work
     MaxUnpool:
       types: {T1: [float16, float32]}
       faults:

@@ -10,7 +10,7 @@ target:
   consumer: openvino
   opset: 21
   max_ir_version: 10
-  types: [float16, float32, int16, int32, int64]
+  types: [float16, float32, int16, int32, int64, int8]
   interface_types: [bool, float16, float32, int16, int32, int64, int8, uint16, uint32, uint64, uint8]
   operators:
     Abs:
@@ -24,11 +24,13 @@ target:
     Acosh:
       types: {T: [float16, float32]}
     Add:
-      types: {T: [float16, float32, int16, int32, int64]}
+      types: {T: [float16, float32, int16, int32, int64, int8]}
       faults:
         - when: any(x.kind == 'int' and max(-x.min - 1, x.max) > 2147483647 for x in [A, B, C])
           reason: this form gave wrong values  # Add-1
           remedy: declare-range
+        - when: A.dtype == 'int8' and B.rank > 2
+          reason: this form gave wrong values  # Add-2
     AffineGrid:
       types: {T1: [float32]}
     And:
