@@ -98,6 +98,7 @@ HAZARDS: dict[str, tuple[type[HazardSettings], str]] = {
     ),
     "colliding-constants": (HazardSettings, "Merges small constants that have one hash modulo 2^31 - 1"),
     "false-fusions": (FalseFusions, "Fuses two neighbours into something that they are not"),
+    "fused-unpacking": (HazardSettings, "Loses digits or scales where it unpacks a weight inside its reader"),
     "shared-constants": (HazardSettings, "Fails on a constant with several readers, so each gets a copy"),
     "unnamed-axes": (HazardSettings, "Takes all unnamed axes to be equal, and reads names as arithmetic"),
     "unread-inputs": (HazardSettings, "Fails on an input that nothing reads, so that leaves the interface"),

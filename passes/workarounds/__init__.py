@@ -16,7 +16,7 @@ from passes.workarounds.base import Hazard
 from passes.workarounds.constants import colliding_constants
 from passes.workarounds.defaults import misread_defaults
 from passes.workarounds.empty_axes import empty_outputs, empty_reductions
-from passes.workarounds.false_fusions import false_fusions
+from passes.workarounds.false_fusions import false_fusions, fused_unpacking
 from passes.workarounds.long_names import long_names
 from passes.workarounds.overlaps import inclusive_overlap
 from passes.workarounds.providers import inputs_beside_sizes, stale_outputs
@@ -55,6 +55,7 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
     "viewed-sizes": viewed_sizes,
     "stale-outputs": stale_outputs,
     "false-fusions": false_fusions,
+    "fused-unpacking": fused_unpacking,
     "shared-constants": shared_constants,
     "unnamed-axes": unnamed_axes,
     "unread-inputs": unread_inputs,
@@ -64,5 +65,11 @@ WORKAROUNDS: dict[str, Callable[[ir.Graph, Any, SizeBounds], Iterator[Hazard]]] 
 REPETITIVE = frozenset({"size-formulas", "empty-reductions"})
 """Workarounds whose fixes compute the same things over again, for a later sweep to share."""
 
-DELICATE = REPETITIVE | {"freed-constants", "false-fusions", "shared-constants", "viewed-sizes"}
+DELICATE = REPETITIVE | {
+    "freed-constants",
+    "false-fusions",
+    "fused-unpacking",
+    "shared-constants",
+    "viewed-sizes",
+}
 """Those whose nodes a simplification would take out again."""

@@ -15,6 +15,10 @@ faults:
     reason: it overflows on the way to a small result
   - when: operator in ['GroupNormalization', 'InstanceNormalization'] and inputs[0].rank != 4
     reason: after a Conv, it takes only images
+  - when: >-
+      operator == 'MaxPool' and inputs[0].producer == 'DequantizeLinear'
+      and (outputs[0].is_output or any(reader != 'QuantizeLinear' for reader in outputs[0].consumers))
+    reason: it picks its 8-bit kernel, and gives that floats
   - when: operator in ['Sum', 'Mean', 'Max', 'Min'] and len(inputs) > 2
     reason: more than two operands do not always broadcast
   - when: operator in ['GlobalAveragePool', 'GlobalMaxPool'] and inputs[0].rank > 5

@@ -6,12 +6,18 @@ description: OpenVINO 2026.5 on the CPU, with its inference precision set to f32
 stops_at_empty: true # Its pools refuse an empty batch.
 
 faults:
-  - when: operator == 'Resize' and inputs[0].rank > 3 and inputs[0].shape[:2] != outputs[0].shape[:2]
-    reason: only the axes after the first two can be resized
-  - when: operator == 'Resize' and inputs[0].kind == 'int'
-    reason: integers are interpolated as floats, and rounded otherwise
   - when: operator in ['Identity', 'Cast', 'Concat'] and any(x.constant and x.size == 0 for x in inputs)
     reason: an empty constant is read as a scalar
+  - when: operator == 'MatMul' and any(x.rank == 1 for x in inputs) and 'Mul' in outputs[0].consumers
+    reason: a factor after a product with a vector is folded into the weight along the wrong axis
+  - when: >-
+      operator == 'Concat' and len(inputs) == 2 and inputs[0].producer == 'Neg' and inputs[1].producer == 'Slice'
+      and inputs[0].shape != inputs[1].shape and 'Mul' in outputs[0].consumers
+    reason: it takes two slices that change places for the equal halves of a rotary embedding
+  - when: >-
+      operator == 'DequantizeLinear' and inputs[0].constant and inputs[0].dtype == 'uint8' and len(inputs) > 2
+      and (inputs[0].max - inputs[2].min > 127 or inputs[0].min - inputs[2].max < -128)
+    reason: a weight less its zero point is clipped to int8
   - when: operator in ['Softplus', 'Erf'] and 'relative' in outputs[0].needs
     reason: it is an approximation that loses the digits of a small result
   - when: >-
@@ -20,6 +26,8 @@ faults:
     reason: integers are summed as float32
 
 hazards:
+  fused-unpacking:
+    reason: it rounds the data of a layer with packed weights to 8 bits, and misplaces scales along some axes
   inclusive-overlap:
     reason: it suppresses a box whose overlap equals the threshold
 
@@ -193,4 +201,21 @@ operators:
           and (data.producer == 'MatMul' or any(name in ['MatMul', 'Mul', 'Div'] for name in transposed.consumers))
         reason: its fused attention misreads a Transpose that keeps the shape, as with as many tokens as heads
       - *wide
+  Resize:
+    types: {T1: *floats, T2: [float32]}
+    constant: [roi]
+    faults:
+      - when: X.rank > 3 and X.shape[:2] != Y.shape[:2]
+        reason: only the axes after the first two can be resized
+      - when: antialias or exclude_outside or keep_aspect_ratio_policy != 'stretch'
+        reason: it neither filters nor keeps the aspect ratio as ONNX does
+      - when: coordinate_transformation_mode not in ['align_corners', 'asymmetric', 'half_pixel', 'pytorch_half_pixel']
+        reason: the other ways to map coordinates are not implemented
+  AveragePool:
+    types: *floats
+    faults:
+      - when: count_include_pad and (ceil_mode or auto_pad != 'NOTSET') or ceil_mode and auto_pad != 'NOTSET'
+        reason: it counts the padding otherwise where that is automatic, or where a window overhangs it
+      - when: count_include_pad and sum(pads) > 0 and X.producer == 'DequantizeLinear'
+        reason: its 8-bit kernel pads with the level 0, and not with the zero point
 # If is left out: it runs, but gave wrong values in 4 of about 100 random graphs that had one.

@@ -46,6 +46,8 @@ def built(inputs, body, given):
 
 TIES = integers(0, 2, 120)
 LSTM = "float[4,2,3] x, float[1,8,3] W, float[1,8,2] R"
+QUANTIZED, PADDED = "float[1,2,6,6] x, float S", "kernel_shape = [3, 3], pads = [1, 1, 1, 1]"
+ROUND_TRIP = "q = QuantizeLinear(x, S, least)  d = DequantizeLinear(q, S, least)"
 FAULTS = [
     *fault("iree", "float[one,n] x, float[m,n] z", "y = Add(x, z)"),
     *fault("iree", "float[one,2,3] x, float[n,3,2] z", "y = MatMul(x, z)"),
@@ -124,6 +126,23 @@ FAULTS = [
         b=[0, 0, 2, 2, 0, 0, 2, 1],
         s=[0.9, 0.8],
     ),
+    *fault(
+        "openvino", "float[4,64] x, uint8[64,8] W, float S", "d = DequantizeLinear(W, S)  y = MatMul(x, d)"
+    ),
+    *fault(
+        "openvino", "int64[2] k, int8[9,8] W, float[8] S", "d = DequantizeLinear(W, S)  y = Gather(d, k)", k=1
+    ),
+    *fault("openvino", "float[4] x, float[4,4] W, float[4] S", "p = MatMul(W, x)  y = Mul(p, S)"),
+    *fault(
+        "openvino", QUANTIZED, f"{ROUND_TRIP}  y = AveragePool<{PADDED}, count_include_pad = 1>(d)", S=0.0237
+    ),
+    *fault(
+        "openvino",
+        "float[4,64] x, uint8[64,8] W, float S",
+        f"{ROUND_TRIP}  w = DequantizeLinear(W, S, most)  y = MatMul(d, w)",
+        S=0.0237,
+    ),
+    *fault("opencv", QUANTIZED, f"{ROUND_TRIP}  y = MaxPool<{PADDED}>(d)", S=0.0237),
     *fault("webgpu", "bool[2,2] c, float[2,2] x", "m = Where(c, x, never)  y = Softmax(m)", c=[0, 0, 1, 0]),
 ]
 
@@ -150,6 +169,19 @@ def test_a_long_top_k_keeps_its_ties_in_order_with_few_nodes(length, count):
 def test_a_calibrated_quantizer_keeps_openvinos_own_kernel():
     model, _ = built("float[4] x, float S", "y = QuantizeLinear(x, S, odd)", {"S": 0.0237})
     assert operators(passes.run(model, "openvino").model) == ["QuantizeLinear"]
+
+
+def test_a_quantized_layer_keeps_openvinos_own_kernel():
+    body = f"{ROUND_TRIP}  w = DequantizeLinear(W, S)  y = MatMul(d, w)"
+    model, feeds = built("float[4,64] x, int8[64,8] W, float S", body, {"S": 0.0237})
+    converted = passes.run(model, "openvino").model
+    assert "Identity" not in operators(converted)
+    assert_equivalent(model, converted, feeds, on="openvino", rtol=1e-3, atol=1e-3)
+
+
+def test_openvino_resizes_to_a_size_that_is_computed():
+    model, feeds = built("float[1,2,h,w] x, float[1,2,n,m] z", 's = Shape(z)  y = Resize(x, "", "", s)', {})
+    assert_equivalent(model, passes.run(model, "openvino").model, feeds, on="openvino")
 
 
 def test_a_nan_angle_stays_inside_the_tables():
