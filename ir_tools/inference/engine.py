@@ -179,7 +179,7 @@ class Inference:
                 elements[2] = [symbolic.symbol(node.inputs[2])]
             better = shapes.RULES[op_type](dims, elements, **attribute_values(node, schema))
             if better is not None:
-                facts[0] = Typed(facts[0].type, better)
+                facts = [Typed(fact.type, better) for fact in facts]
         return facts
 
     def _parameter(self, node: ir.Node, index: int) -> np.ndarray | None:

@@ -143,3 +143,13 @@ def _resize(
 ) -> Dims | None:
     stretches = attributes.get("keep_aspect_ratio_policy", "stretch") == "stretch"
     return _as_dims(elements[3]) if len(dims) > 3 and elements[3] and not axes and stretches else None
+
+
+@_rule("TopK")
+def _top_k(dims: list[Dims | None], elements: list[Elements | None], axis: int = -1, **_: Any) -> Dims | None:
+    """Along a dynamic axis, ONNX's inference forgets the other axes too."""
+    if not dims[0] or len(dims) < 2 or not elements[1]:
+        return None
+    sizes = list(dims[0])
+    (sizes[axis],) = _as_dims(elements[1])
+    return tuple(sizes)

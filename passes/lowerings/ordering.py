@@ -123,27 +123,30 @@ def top_k_from_values_alone(
     if not op.wants(1) or op.objection.code != Code.TARGET_FAULT or not 0 < count**2 < 2**31:
         return None
 
+    rows, last = x.move_axis(axis, -1), x.rank - 1
+    kept = [*rows.dims(0, -1), count]
+
     def ordered(keys: Expr, largest: int = 0) -> Expr:
-        values, _ = op.emit("TopK", [keys, [count]], {"axis": 1, "largest": largest}, outputs=2)
-        return values.reshape(rows.dim(0), count)
+        values, _ = op.emit("TopK", [keys, [count]], {"axis": last, "largest": largest}, outputs=2)
+        return values.reshape(*kept)
 
     def beats(a: Expr, b: Expr) -> Expr:
         return a > b if largest else a < b
 
-    moved = x.move_axis(axis, -1)
-    rows = op.Flatten(moved, axis=x.rank - 1)
-    best, places = ordered(rows, largest), op.iota(rows.dim(1), INT32)
-    edge, length = best.slice(1, count - 1), op.vector([rows.dim(1)]).cast(INT32, exact=True)
-    keys = ordered(
-        op.Where(beats(rows, edge), places - length, op.Where(rows.equals(edge), places, length - 1))
-    )
+    best, places = ordered(rows, largest), op.iota(rows.dim(last), INT32)
+    edge, length = best.slice(last, count - 1), op.vector([rows.dim(last)]).cast(INT32, exact=True)
+    at_edge = op.Where(rows.equals(edge), places, length - 1)
+    keys = ordered(op.Where(beats(rows, edge), places - length, at_edge))
     chosen = op.Where(keys < 0, keys + length, keys).assume(0, length.range.high - 1)
-    values, flat = op.GatherElements(rows, chosen, axis=1), best.reshape(-1)
-    starts = (op.iota(rows.dim(0), INT32) * count).along(0, 2)
-    ranks = count_leading(op, count, 2, lambda at: beats(flat.take(at + starts), values))
+    values = op.GatherElements(rows, chosen, axis=last)
+
+    def comes_before(at: Expr) -> Expr:
+        probes = at.length(0), *kept
+        return beats(op.GatherElements(best.expand(*probes), at.expand(*probes), axis=x.rank), values)
+
+    ranks = count_leading(op, count, x.rank, comes_before)
     order = op.Mod(ordered(ranks * count + np.arange(count)).assume(0, count * (count + 1)), count)
-    positions = op.GatherElements(chosen, order, axis=1).reshape(*moved.dims(0, -1), count)
-    indices = positions.move_axis(-1, axis).cast(INT64, exact=True)
+    indices = op.GatherElements(chosen, order, axis=last).move_axis(-1, axis).cast(INT64, exact=True)
     return [op.GatherElements(x, indices, axis=axis), indices]
 
 

@@ -156,7 +156,9 @@ operators:
     types: {T1: *floats}
     constant: [sizes]
     faults:
-      - when: X.rank != 4 or X.shape[:2] != Y.shape[:2] or len(axes) > 0
+      - when: >-
+          X.rank != 4 or len(axes) > 0
+          or (any(scale != 1 for scale in scales.value[:2]) if scales else X.shape[:2] != Y.shape[:2])
         reason: only the last two of four axes can be resized
       - when: >-
           roi or antialias or exclude_outside or extrapolation_value != 0 or keep_aspect_ratio_policy != 'stretch'

@@ -96,7 +96,9 @@ operators:
     types: {T1: [float16, float32], T2: [float32]}
     constant: [roi, sizes]
     faults:
-      - when: X.rank != 4 or X.shape[:2] != Y.shape[:2] or len(axes) > 0
+      - when: >-
+          X.rank != 4 or len(axes) > 0
+          or (any(scale != 1 for scale in scales.value[:2]) if scales else X.shape[:2] != Y.shape[:2])
         reason: only the last two of four axes can be resized
       - when: keep_aspect_ratio_policy != 'stretch' or coordinate_transformation_mode == 'tf_crop_and_resize'
         reason: it neither crops nor keeps the aspect ratio

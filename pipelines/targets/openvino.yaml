@@ -18,6 +18,10 @@ faults:
       operator == 'DequantizeLinear' and inputs[0].constant and inputs[0].dtype == 'uint8' and len(inputs) > 2
       and (inputs[0].max - inputs[2].min > 127 or inputs[0].min - inputs[2].max < -128)
     reason: a weight less its zero point is clipped to int8
+  - when: operator == 'IsInf' and not inputs[0].static
+    reason: fused with the node before it, on a dynamic axis, it finds nothing
+  - when: operator == 'Abs' and inputs[0].producer == 'Concat' and len(inputs[0].readers) > 1
+    reason: it is moved on to the parts of the Concat, which changes them for the other readers too
   - when: operator in ['Softplus', 'Erf'] and 'relative' in outputs[0].needs
     reason: it is an approximation that loses the digits of a small result
   - when: >-
@@ -131,6 +135,7 @@ operators:
       - when: not sorted
         reason: the unsorted form has another order than ONNX Runtime's
       - *wide
+  LpNormalization: false # It adds an epsilon to the norm.
   Hardmax: false # It picks any of several equal maxima.
   Shrink: false # It multiplies by masks, which turns an infinity into NaN.
   ThresholdedRelu:
@@ -205,7 +210,9 @@ operators:
     types: {T1: *floats, T2: [float32]}
     constant: [roi]
     faults:
-      - when: X.rank > 3 and X.shape[:2] != Y.shape[:2]
+      - when: >-
+          X.rank > 2 and
+          (any(scale != 1 for scale in scales.value[:2]) if scales and not axes else X.shape[:2] != Y.shape[:2])
         reason: only the axes after the first two can be resized
       - when: antialias or exclude_outside or keep_aspect_ratio_policy != 'stretch'
         reason: it neither filters nor keeps the aspect ratio as ONNX does

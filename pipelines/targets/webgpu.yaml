@@ -366,7 +366,9 @@ operators:
       - *through_floats
       - when: antialias
         reason: antialias is not implemented
-      - when: mode != 'nearest' and X.rank > 3 and X.shape[:2] != Y.shape[:2]
+      - when: >-
+          mode != 'nearest' and X.rank > 3 and (X.static and Y.static and X.shape[:2] != Y.shape[:2]
+          or scales.constant and not axes and any(scale != 1 for scale in scales.value[:2]))
         reason: only the axes after the first two can be interpolated
   GridSample: {opset: [11, 19]}
   DequantizeLinear:

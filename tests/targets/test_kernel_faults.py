@@ -100,6 +100,9 @@ FAULTS = [
         """r = Reshape(x, heads)  q = Transpose<perm = [0, 2, 1, 3]>(r)
         p = MatMul(q, k)  w = Softmax(p)  y = MatMul(w, v)""",
     ),
+    *fault("openvino", "float[2,n] x", "a = Neg(x)  y = IsInf(a)", x=[-INF, 1]),
+    *fault("openvino", "float[3] x, float[2] C", "y = Concat<axis = 0>(C, x)  y1 = Abs(y)", C=-1),
+    *fault("openvino", "float[2,1] x", "y = LpNormalization(x)", x=1e-5),
     *fault("openvino", "float[40] x", "y = Hardmax(x)", x=[0, 0, 0, 0, 0, 1, 1]),
     *fault("openvino", "float[2,2,5,4] x", "y, y1 = MaxPool<kernel_shape = [2, 2], storage_order = 1>(x)"),
     *fault("openvino", "float[1,2,5] x", "y = LpPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(x)"),
@@ -159,7 +162,7 @@ def test_the_runtime_fails_on_the_original_and_is_right_on_the_result(on, inputs
 
 @pytest.mark.parametrize(("length", "count"), [("n", 1), ("n", 300), (5000, 300), (300, 300)])
 def test_a_long_top_k_keeps_its_ties_in_order_with_few_nodes(length, count):
-    model = parse(f"g (float[2,{length}] x) => (y, i) <int64[1] k = {{{count}}}> {{ y, i = TopK(x, k) }}")
+    model = parse(f"g (float[batch,{length}] x) => (y, i) <int64[1] k = {{{count}}}> {{ y, i = TopK(x, k) }}")
     converted = passes.run(model, "openvino").model
     x = integers(0, 40, 2, 700 if length == "n" else length).astype(np.float32)
     assert len(converted.graph) < 120
@@ -201,3 +204,9 @@ def test_an_output_that_is_declared_with_an_example_size_has_any(on):
         c = Slice(x, s, e)  y = Neg(c)  size = Shape(y) }""")
     converted = passes.run(model, on).model
     assert_same(consumer(on).run(converted, {"x": [1, 2]}), [np.array([-1.0, -2.0]), np.array([2])])
+
+
+@pytest.mark.parametrize("on", ["webgpu", "iree", "opencv", "openvino"])
+def test_a_dynamic_batch_is_not_taken_to_be_resized(on):
+    model, _ = built("float[n,3,h,w] x", 'y = Resize<mode = "linear">(x, "", double)', {})
+    assert operators(passes.run(model, on).model) == ["Resize"]
