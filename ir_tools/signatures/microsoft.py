@@ -78,10 +78,7 @@ def _lookup(table: Dims, indices: Dims, scales: Dims, *_: Any, **attributes: Any
     axis, along = (attributes[name] % len(table) for name in ("gather_axis", "quantize_axis"))
     sizes: list[Any] = list(table)
     length, blocks, block = sizes[along], scales[along], attributes["block_size"]
-    is_packed = attributes["bits"] == 2 or (
-        isinstance(length, int) and block and -(-length // block) != blocks
-    )
-    if isinstance(length, int) and is_packed:
+    if isinstance(length, int) and (attributes["bits"] == 2 or (block and -(-length // block) != blocks)):
         sizes[along] = length * 8 // attributes["bits"]
     elif attributes["bits"] != 8 and blocks == 1:
         sizes[along] = None

@@ -124,11 +124,9 @@ def top_k_from_values_alone(
         return None
 
     rows, last = x.move_axis(axis, -1), x.rank - 1
-    kept = [*rows.dims(0, -1), count]
 
     def ordered(keys: Expr, largest: int = 0) -> Expr:
-        values, _ = op.emit("TopK", [keys, [count]], {"axis": last, "largest": largest}, outputs=2)
-        return values.reshape(*kept)
+        return op.emit("TopK", [keys, [count]], {"axis": last, "largest": largest}, outputs=2)[0]
 
     def beats(a: Expr, b: Expr) -> Expr:
         return a > b if largest else a < b
@@ -141,7 +139,7 @@ def top_k_from_values_alone(
     values = op.GatherElements(rows, chosen, axis=last)
 
     def comes_before(at: Expr) -> Expr:
-        probes = at.length(0), *kept
+        probes = at.length(0), *rows.dims(0, -1), count
         return beats(op.GatherElements(best.expand(*probes), at.expand(*probes), axis=x.rank), values)
 
     ranks = count_leading(op, count, x.rank, comes_before)
